@@ -46,19 +46,29 @@ class Series:
         Why each other column of the file is not used.
     notes : tuple of str
         What was noticed in the file, and what was done about it.
+    time : tuple of str
+        The columns that gave the rows' times. Empty if the rows were taken as they stand.
     """
 
     values: np.ndarray
     columns: tuple[str, ...]
     skipped: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
 
     @property
     def target(self) -> str:
         return self.columns[0]
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns beside the target's own past."""
+        return self.columns[1:]
 
-def read_series(path: PathLike, target: str, *, columns: Sequence[str] | None = None) -> Series:
+
+def read_series(
+    path: PathLike, target: str, *, columns: Sequence[str] | None = None, time: str | None = None
+) -> Series:
     """Read a series from any file that `read_table` reads.
 
     Where the file gives times, the rows are sorted, duplicates are dropped and gaps become missing values.
@@ -71,6 +81,8 @@ def read_series(path: PathLike, target: str, *, columns: Sequence[str] | None = 
     columns : sequence of str, optional
         The inputs beside the target's own past. By default, every column of numbers that is not a row
         counter, part of the date or constant, up to 32.
+    time : str, optional
+        The column that gives each row's time. By default it is found from the file.
     """
     table = read_table(path)
     target = table.find(target)
@@ -79,7 +91,13 @@ def read_series(path: PathLike, target: str, *, columns: Sequence[str] | None = 
     numbers, skipped = _read_columns(table, required)
 
     others = {name: values for name, values in numbers.items() if name != target}
-    clock = find_clock(table, [name for name, why in skipped.items() if why == _WHY_NOT["dates"]], others)
+    dates = [name for name, why in skipped.items() if why == _WHY_NOT["dates"]]
+    if time is None:
+        clock = find_clock(table, dates, others)
+    elif (time := table.find(time)) in dates:
+        clock = find_clock(table, [time], {})
+    else:
+        clock = Clock(table.numbers(time), (time,), False)
     optional = {name: values for name, values in others.items() if name not in required}
     if columns is None:
         skipped |= _unhelpful(optional, clock)
@@ -95,7 +113,8 @@ def read_series(path: PathLike, target: str, *, columns: Sequence[str] | None = 
         values, arranging = arrange(table, clock, values)
         notes += arranging
     values = _trimmed(table, target, values, notes)
-    return Series(values, tuple(used), {n: skipped[n] for n in table.columns if n in skipped}, tuple(notes))
+    skipped = {name: skipped[name] for name in table.columns if name in skipped}
+    return Series(values, tuple(used), skipped, tuple(notes), clock.columns if clock else ())
 
 
 def _read_columns(table: Table, required: list[str]) -> tuple[dict[str, np.ndarray], dict[str, str]]:

@@ -4,10 +4,18 @@ A file becomes a `Table` of raw cells. A column is read as numbers or dates only
 a flaw in a column that nobody uses stops nothing.
 """
 
-from .envelope import read_envelope
+from .envelope import read_envelope, read_envelope_columns
 from .formats import read_table
-from .sample import read_numbers
+from .sample import read_column, read_numbers
 from .source import read_text
 from .table import Table
 
-__all__ = ["Table", "read_envelope", "read_numbers", "read_table", "read_text"]
+__all__ = [
+    "Table",
+    "read_column",
+    "read_envelope",
+    "read_envelope_columns",
+    "read_numbers",
+    "read_table",
+    "read_text",
+]

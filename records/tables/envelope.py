@@ -16,7 +16,12 @@ _VALUE = re.compile(r"(?:envelope|values?|f|f\(l\)|exact)(?: .*)?")
 
 
 def read_envelope(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
-    """Read an envelope's lags, ascending from 1 or more, and its values.
+    """The lags and values that `read_envelope_columns` reads."""
+    return read_envelope_columns(path)[1:]
+
+
+def read_envelope_columns(path: PathLike) -> tuple[tuple[str | None, str], np.ndarray, np.ndarray]:
+    """Read an envelope: the names of its lag and value columns, its lags, ascending from 1, and its values.
 
     The columns are those named `lag` and `envelope` (or `value`, or `f`), or else the only two that hold
     numbers, lags first. A single column holds the values at lags 1, 2, 3 and so on. A row for lag 0 is left
@@ -29,7 +34,7 @@ def read_envelope(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
         table, value_name, values >= 0, values, "is not an envelope's value, which is finite and 0 or more"
     )
     if lag_name is None:
-        return np.arange(1.0, len(values) + 1), values
+        return (None, value_name), np.arange(1.0, len(values) + 1), values
     lags = table.numbers(lag_name)
     _require(
         table, lag_name, (lags >= 0) & (lags == np.round(lags)), lags, "is not a lag, a whole number of steps"
@@ -41,7 +46,7 @@ def read_envelope(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
     order = order[lags[order] > 0]
     if not len(order):
         raise ValueError(f"{table.path} has no lag above 0: add the envelope's later rows")
-    return lags[order], values[order]
+    return (lag_name, value_name), lags[order], values[order]
 
 
 def _choose_columns(table: Table) -> tuple[str | None, str]:

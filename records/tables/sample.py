@@ -10,7 +10,12 @@ from .table import Table, is_counter, listing
 
 
 def read_numbers(path: PathLike, *, column: str | None = None) -> np.ndarray:
-    """Read one column as float64, with NaN where a value is missing.
+    """The values that `read_column` reads."""
+    return read_column(path, column=column)[1]
+
+
+def read_column(path: PathLike, *, column: str | None = None) -> tuple[str, np.ndarray]:
+    """Read one column: its name, and its values as float64, with NaN where one is missing.
 
     `column` may be left out where the file has one column of numbers, apart from row numbers. Columns are
     never pooled: Gaussian columns of different scales would look heavy-tailed.
@@ -22,7 +27,7 @@ def read_numbers(path: PathLike, *, column: str | None = None) -> np.ndarray:
         raise table.error(name, int(np.isinf(values).argmax()), "is infinite: correct it, or remove the row")
     if np.isnan(values).all():
         raise ValueError(f"{table.path}: column {name!r} holds no values: choose another column")
-    return values
+    return name, values
 
 
 def numeric_columns(table: Table) -> list[str]:
