@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from . import options, output
+from .interruption import resumable
 from .predict import Error, Gain, read_envelope_option
 
 _REGIMES = ("exponential:0.95", "polynomial:1", "logarithmic")
@@ -48,7 +49,7 @@ def simulate(
         shortcut=shortcut,
         seed=seed,
     )
-    with output.progress_bars() as progress:
+    with resumable(), output.progress_bars() as progress:
         outcome = run_simulation(
             config, envelopes, out=out, device=device, workers=workers, scheduler=scheduler, progress=progress
         )

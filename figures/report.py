@@ -16,10 +16,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..records.claims import Claim
-from ..records.writing import PathLike, write_bytes, write_csv
+from ..records.ownership import REPORT, write_report_files
+from ..records.writing import PathLike, to_csv
 from . import style
-
-REPORT = "report.html"
 
 _DOTS_PER_INCH = 170
 _SHOWN_ROWS = 300
@@ -57,21 +56,21 @@ class Section:
 
 def write_report(folder: PathLike, *, title: str, answer: str, sections: Sequence[Section]) -> Path:
     """Write figures/, tables/ and the page, which opens with `answer`. Empty sections are left out."""
-    folder = Path(folder)
+    files: dict[str, bytes] = {}
     shown = [
         {
             "title": section.title,
             "text": [section.text] if isinstance(section.text, str) else section.text,
             "notes": section.notes,
-            "panels": [_save_panel(folder, panel) for panel in section.panels],
-            "tables": [_save_table(folder, table) for table in section.tables],
+            "panels": [_add_panel(files, panel) for panel in section.panels],
+            "tables": [_add_table(files, table) for table in section.tables],
         }
         for section in sections
         if section.text or section.notes or section.panels or section.tables
     ]
     page = _template().render(title=title, answer=answer, sections=shown)
-    write_bytes(folder / REPORT, page.encode(errors="replace"))
-    return folder / REPORT
+    write_report_files(Path(folder), files | {REPORT: page.encode(errors="replace")})
+    return Path(folder) / REPORT
 
 
 def claims_section(claims: Sequence[Claim | dict[str, Any]]) -> Section:
@@ -100,11 +99,10 @@ def _checked(name: str) -> str:
     return name
 
 
-def _save_panel(folder: Path, panel: Panel) -> dict[str, Any]:
+def _add_panel(files: dict[str, bytes], panel: Panel) -> dict[str, Any]:
     name = _checked(panel.name)
     png, pdf = _render(panel.figure)
-    write_bytes(folder / "figures" / f"{name}.png", png)
-    write_bytes(folder / "figures" / f"{name}.pdf", pdf)
+    files.update({f"figures/{name}.png": png, f"figures/{name}.pdf": pdf})
     return {
         "name": name,
         "png": base64.b64encode(png).decode(),
@@ -128,9 +126,9 @@ def _render(figure: Figure) -> tuple[bytes, bytes]:
     return png.getvalue(), pdf.getvalue()
 
 
-def _save_table(folder: Path, table: Table) -> dict[str, Any]:
+def _add_table(files: dict[str, bytes], table: Table) -> dict[str, Any]:
     name, frame = _checked(table.name), table.frame
-    write_csv(folder / "tables" / f"{name}.csv", frame)
+    files[f"tables/{name}.csv"] = to_csv(frame)
     rows = frame.head(_SHOWN_ROWS).astype(object).itertuples(index=False)
     return {
         "name": name,

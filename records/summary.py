@@ -15,6 +15,10 @@ SUMMARY = "summary.json"
 _LIBRARIES = ("learnwindow", "numpy", "scipy", "torch", "numba", "sympy", "statsmodels", "matplotlib")
 
 
+class Damaged(ValueError):
+    """A file can't be parsed as what it should hold."""
+
+
 def versions() -> dict[str, str]:
     """The versions of Python and of the libraries that results depend on."""
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
@@ -52,5 +56,5 @@ def read_document(path: PathLike) -> dict[str, Any]:
     return document
 
 
-def damaged(path: PathLike, cause: str) -> ValueError:
-    return ValueError(f"{path} is damaged ({cause}): restore it, or repeat the command that wrote it")
+def damaged(path: PathLike, cause: str) -> Damaged:
+    return Damaged(f"{path} is damaged ({cause}): restore it, or repeat the command that wrote it")

@@ -21,6 +21,9 @@ PathLike = str | os.PathLike[str]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+SCRATCH = f".partial-{'[0-9a-f]' * 8}-"
+"""The glob of what `replacing` puts before a file's name while it is being written."""
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
@@ -65,10 +68,10 @@ def write_json(path: PathLike, value: Any) -> None:
     write_bytes(path, (to_json(value) + "\n").encode())
 
 
-def write_csv(path: PathLike, table: pd.DataFrame) -> None:
-    """Write a table whose text a spreadsheet will not run as a formula."""
+def to_csv(table: pd.DataFrame) -> bytes:
+    """A table whose text a spreadsheet will not run as a formula."""
     inert = table.astype(object).map(_inert).rename(columns=_inert)
-    write_bytes(path, inert.to_csv(index=False, lineterminator="\n").encode())
+    return inert.to_csv(index=False, lineterminator="\n").encode()
 
 
 def _inert(cell: Any) -> Any:

@@ -117,6 +117,8 @@ class JobRunner:
         pending = [job for job in jobs if outcomes[job.key] is None]
         if not pending:
             return outcomes
+        for job in pending:
+            self.folder.make_room(job.key, job.settings)
         self.progress(stage, len(jobs) - len(pending), len(jobs))
         source = self._here if self.workers is None and self.scheduler is None else self._on_workers
         for done, (job, outcome) in enumerate(

@@ -1,14 +1,14 @@
 """`learnwindow simulate`: check the settings, run the experiments side by side, and write their folder."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..records.folder import default_folder, open_folder
+from ..records.folder import RunFolder, default_folder, open_folder
 from ..records.simulation import CONFIDENCE, Simulation, SimulationConfig
 from ..records.summary import versions, write_summary
 from ..records.writing import PathLike, plain
@@ -24,9 +24,7 @@ from . import simulation_claims as claims
 from .executors import check_placement, open_executor
 from .outcome import Outcome
 from .simulation_experiments import LONGEST_SUM, Bench, takes_shortcut
-
-Task = tuple[Any, ...]
-"""A method of `Bench`, then its arguments."""
+from .simulation_jobs import StoredExperiments, Task
 
 _STAGE = "Monte Carlo experiments"
 _AT_ONCE = 16  # A search waits between its stages, so several run together to keep the workers busy.
@@ -42,7 +40,7 @@ def run_simulation(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Outcome:
-    """Run every experiment and write the folder. `envelopes` holds those that the config names."""
+    """Run the experiments that the folder lacks, and write it. `envelopes` are those that the config names."""
     from ..figures.reports import redraw
 
     config, device = _checked(config), torch_device(device)
@@ -50,19 +48,19 @@ def run_simulation(
     if scheduler is None:
         check_device(device)
     folder = default_folder("simulate", "simulate", config) if out is None else Path(out)
-    with _executor(workers, scheduler, device) as executor, open_folder(folder, "simulate", config):
-        result = conduct(Bench(config, envelopes, device, executor, silent), progress)
+    with _executor(workers, scheduler, device) as executor, open_folder(folder, "simulate", config) as jobs:
+        result = conduct(Bench(config, envelopes, device, executor, silent), jobs, progress)
         summary = write_summary(folder, "simulate", {"versions": versions(), **plain(result)})
         redraw(folder)
     return Outcome(folder, summary)
 
 
-def conduct(bench: Bench, progress: Progress = silent) -> Simulation:
+def conduct(bench: Bench, folder: RunFolder, progress: Progress = silent) -> Simulation:
     config = bench.config
     pairs = [(alpha, detector) for alpha in config.alphas for detector in config.detectors]
     tasks: list[Task] = [(method, *pair) for pair in pairs for method in (Bench.required, Bench.windows)]
     tasks += [(method, alpha) for alpha in config.alphas for method in (Bench.errors, Bench.limits)]
-    results = _run_together(bench, [*tasks, (Bench.clipping,)], progress)
+    results = _run_together(bench, [*tasks, (Bench.clipping,)], StoredExperiments(folder, bench), progress)
 
     def of(method: Callable[..., Any]) -> tuple[Any, ...]:
         return tuple(result for task, result in results.items() if task[0] is method and result is not None)
@@ -91,9 +89,11 @@ def conduct(bench: Bench, progress: Progress = silent) -> Simulation:
     )
 
 
-def _run_together(bench: Bench, tasks: Sequence[Task], progress: Progress) -> dict[Task, Any]:
-    """Run the tasks, reporting from this thread alone. An error or Ctrl-C stops them all."""
-    stopped = threading.Event()
+def _run_together(
+    bench: Bench, tasks: list[Task], stored: StoredExperiments, progress: Progress
+) -> dict[Task, Any]:
+    """Run the unfinished tasks, storing and reporting from this thread alone. An error or Ctrl-C stops them all."""
+    results, stopped = stored.load(tasks), threading.Event()
 
     def go_on(stage: str, done: int, total: int) -> None:
         if stopped.is_set():
@@ -101,14 +101,14 @@ def _run_together(bench: Bench, tasks: Sequence[Task], progress: Progress) -> di
 
     bench, drivers = replace(bench, progress=go_on), ThreadPoolExecutor(_AT_ONCE)
     try:
-        futures = {task: drivers.submit(task[0], bench, *task[1:]) for task in tasks}
-        while True:
-            finished, running = wait(futures.values(), timeout=0.2, return_when=FIRST_EXCEPTION)
-            for future in finished:
-                future.result()
-            progress(_STAGE, len(finished), len(tasks))
-            if not running:
-                return {task: future.result() for task, future in futures.items()}
+        running = {drivers.submit(task[0], bench, *task[1:]): task for task in tasks if task not in results}
+        while running:
+            for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                task = running.pop(future)
+                results[task] = future.result()
+                stored.save(task, results[task])
+            progress(_STAGE, len(results), len(tasks))
+        return {task: results[task] for task in tasks}
     finally:
         stopped.set()
         drivers.shutdown(wait=False, cancel_futures=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..records.folder import open_folder
+from ..records.folder import check_folder, open_folder
 from ..records.summary import versions, write_summary
 from ..records.tables import read_numbers
 from ..records.tail_curves import TailCurves
@@ -33,13 +33,17 @@ def read_sample(path: PathLike, *, column: str | None = None, skip_missing: bool
     return values[~missing]
 
 
+def check_tail_folder(folder: PathLike, values: Array, config: Mapping[str, Any]) -> None:
+    """Refuse now, before the estimate is made, a folder that `write_tail_report` would."""
+    check_folder(folder, "tail", _identity(values, config))
+
+
 def write_tail_report(
     folder: PathLike, values: Array, estimate: TailEstimate, config: Mapping[str, Any]
 ) -> Path:
     from ..figures.reports import redraw
 
-    # Files of one name, such as each layer's gradients.npy, must not overwrite one another's reports.
-    config = {**config, "contents": hashlib.sha256(values.tobytes()).hexdigest()[:16]}
+    config = _identity(values, config)
     content = {
         "config": config,
         "versions": versions(),
@@ -49,6 +53,11 @@ def write_tail_report(
     with open_folder(folder, "tail", config):
         write_summary(folder, "tail", content)
         return redraw(folder)
+
+
+def _identity(values: Array, config: Mapping[str, Any]) -> dict[str, Any]:
+    # Files of one name, such as each layer's gradients.npy, must not overwrite one another's reports.
+    return {**config, "contents": hashlib.sha256(values.tobytes()).hexdigest()[:16]}
 
 
 def _curves(values: Array, estimate: TailEstimate) -> TailCurves:

@@ -1,16 +1,22 @@
-"""One report for each kind of folder: the module of that name, with `write(folder, summary)`."""
+"""One report for each kind of folder: the module of that name.
+
+Its `read(summary)` parses all that the report needs into a tuple, and `write(folder, *parsed)` draws it. Only
+a failure of the first means that the summary is damaged.
+"""
 
 from importlib import import_module
 from pathlib import Path
 
 import pydantic
 
+from ...records.ownership import REPORT, ForeignFile
 from ...records.summary import SUMMARY, damaged, read_summary
 from ...records.writing import PathLike
 from .. import style
-from ..report import REPORT
 
 KINDS = ("run", "audit", "simulate", "tail", "paper", "memory", "parity", "retrieval")
+
+_FAULTS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
 
 
 def redraw(folder: PathLike) -> Path:
@@ -29,7 +35,8 @@ def redraw(folder: PathLike) -> Path:
     Raises
     ------
     ValueError
-        If the summary is missing, damaged or of a newer format.
+        If the summary is missing, damaged or of a newer format, or if a file that the report would replace
+        is not as learnwindow wrote it.
     """
     folder = Path(folder)
     summary = read_summary(folder)
@@ -38,10 +45,22 @@ def redraw(folder: PathLike) -> Path:
         raise damaged(folder / SUMMARY, f"its kind is {kind!r}, not one of {', '.join(KINDS)}")
     module = import_module(f".{kind}", __name__)
     try:
-        with style.context():
-            module.write(folder, summary)
-    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+        parsed = module.read(summary)
+    except _FAULTS as error:
         raise damaged(folder / SUMMARY, _cause(error)) from error
+    try:
+        with style.context():
+            module.write(folder, *parsed)
+    except ForeignFile as error:
+        raise ValueError(
+            f"{error.path} is in the way of the report, and learnwindow didn't write it as it is now. "
+            f"The results are in {SUMMARY}: move that file, then run: learnwindow report {folder}"
+        ) from None
+    except _FAULTS as error:
+        raise ValueError(
+            f"learnwindow failed to draw the report ({type(error).__name__}: {error}). The results are kept in "
+            f"{folder / SUMMARY}: please report this bug, with the traceback that LEARNWINDOW_DEBUG=1 shows"
+        ) from error
     return folder / REPORT
 
 
@@ -51,4 +70,4 @@ def _cause(error: Exception) -> str:
         return f"{'.'.join(map(str, first['loc'])) or error.title}: {first['msg']}"
     if isinstance(error, KeyError):
         return f"it lacks {error}"
-    return f"it can't be drawn: {error}"
+    return str(error)

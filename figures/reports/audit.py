@@ -1,27 +1,42 @@
 """The report of `learnwindow audit`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...records.audit_result import AuditResult
 from ...records.audit_text import sentences
-from ..report import Section, write_report
+from ...records.documents import parse
+from ..report import Section, Table, write_report
 from . import audit_tables as tables
 from .audit_sections import MEANING, detail_sections, windows_section
 
 
-def write(folder: Path, summary: Mapping[str, Any]) -> None:
-    result = AuditResult.from_dict(summary["runs"][0])
-    asked = summary["config"]
-    answer, *findings = sentences(result, bias=asked["bias"], lag=asked["lag"])
+@dataclass(frozen=True)
+class _Asked:
+    bias: float
+    lag: int | None
+
+
+@dataclass(frozen=True)
+class _About:
+    model: str
+    config: _Asked
+    notes: list[str]
+
+
+def read(summary: Mapping[str, Any]) -> tuple[AuditResult, _About, Table]:
+    return AuditResult.from_dict(summary["runs"][0]), parse(summary, _About), tables.settings(summary)
+
+
+def write(folder: Path, result: AuditResult, about: _About, settings: Table) -> None:
+    answer, *findings = sentences(result, bias=about.config.bias, lag=about.config.lag)
     models = {"": [result]}
     sections = [
-        Section("Findings", notes=list(dict.fromkeys([*findings, *summary["notes"]]))),
+        Section("Findings", notes=list(dict.fromkeys([*findings, *about.notes]))),
         windows_section(models, [MEANING]),
         *detail_sections(models),
-        Section("Tables", tables=[*tables.data([({}, result)]), tables.settings(summary)]),
+        Section("Tables", tables=[*tables.data([({}, result)]), settings]),
     ]
-    write_report(
-        folder, title=f"How far back can {summary['model']} learn?", answer=answer, sections=sections
-    )
+    write_report(folder, title=f"How far back can {about.model} learn?", answer=answer, sections=sections)

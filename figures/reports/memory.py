@@ -1,31 +1,35 @@
 """The report of `learnwindow study memory`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import pandas as pd
 
-from ...records.documents import parse
+from ...records.claims import Claim
 from ...records.memory import AuditedRun, MemoryResults, StackRun
 from .. import memory
 from ..report import Panel, Section, Table, claims_section, write_report
+from .study import read_study
 
 _SHAPES_IN_A_FIGURE = 5
 
 
-def write(folder: Path, summary: dict[str, Any]) -> None:
-    results, claims = parse(summary["results"], MemoryResults), summary["claims"]
-    tally = Counter(claim["verdict"] for claim in claims)
+def read(summary: Mapping[str, Any]) -> tuple[MemoryResults, list[Claim], list[str]]:
+    return read_study(summary, MemoryResults)
+
+
+def write(folder: Path, results: MemoryResults, claims: list[Claim], notes: list[str]) -> None:
+    tally = Counter(claim.verdict for claim in claims)
     answer = (
         f"Of {len(claims)} claims, {tally['holds']} hold, {tally['fails']} fail and {tally['inconclusive']} are "
-        f"inconclusive. Tanh RNNs: {claims[0]['measured']}."
+        f"inconclusive. Tanh RNNs: {claims[0].measured}."
     )
     sections = [
         claims_section(claims),
-        Section("Notes", notes=summary["notes"]),
+        Section("Notes", notes=notes),
         *(part(results) for part in (_recall, _linear, _echoes, _stored_and_detected)),
     ]
     write_report(folder, title="Memory: what a net can store", answer=answer, sections=sections)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...records.documents import parse
+from ...records.claims import Claim
 from ...records.paper_findings import Results
 from ..paper import cells, learning, noise, tables
 from ..report import Panel, Section, claims_section, write_report
+from .study import read_study
 
 _INSTRUMENTS = (
     "Three instruments read each net. Paper: the first-order envelope, with the windows of the paper's own "
@@ -27,19 +28,22 @@ _NULLS = (
 )
 
 
-def write(folder: Path, summary: Mapping[str, Any]) -> None:
-    results = parse(summary["results"], Results)
+def read(summary: Mapping[str, Any]) -> tuple[Results, list[Claim], list[str]]:
+    return read_study(summary, Results)
+
+
+def write(folder: Path, results: Results, claims: list[Claim], notes: list[str]) -> None:
     sections = [
-        claims_section(summary["claims"]),
+        claims_section(claims),
         Section("The instruments", _INSTRUMENTS, tables=[tables.verdicts(results), tables.checks(results)]),
         _cells(results),
         _tails(results),
         _learning(results),
         _null(results),
     ]
-    counts = Counter(claim["verdict"] for claim in summary["claims"])
+    counts = Counter(claim.verdict for claim in claims)
     tally = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in ("holds", "fails", "inconclusive"))
-    answer = " ".join([f"Verdicts on {counts.total()} claims ({tally}).", *summary["notes"]])
+    answer = " ".join([f"Verdicts on {counts.total()} claims ({tally}).", *notes])
     write_report(
         folder, title="The learnability window paper, put to the test", answer=answer, sections=sections
     )

@@ -1,28 +1,33 @@
 """The report of `learnwindow study parity`."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...records.documents import parse
+from ...records.claims import Claim
 from ...records.parity import NetRun, ParityResults
 from .. import parity
 from ..report import Panel, Section, Table, claims_section, write_report
+from .study import read_study
 
 
-def write(folder: Path, summary: dict[str, Any]) -> None:
-    results, claims = parse(summary["results"], ParityResults), summary["claims"]
-    tally = Counter(claim["verdict"] for claim in claims)
+def read(summary: Mapping[str, Any]) -> tuple[ParityResults, list[Claim], list[str]]:
+    return read_study(summary, ParityResults)
+
+
+def write(folder: Path, results: ParityResults, claims: list[Claim], notes: list[str]) -> None:
+    tally = Counter(claim.verdict for claim in claims)
     answer = (
         f"Of {len(claims)} claims, {tally['holds']} hold, {tally['fails']} fail and {tally['inconclusive']} are "
-        f"inconclusive. The main nets: {claims[0]['measured']}."
+        f"inconclusive. The main nets: {claims[0].measured}."
     )
     sections = [
         claims_section(claims),
-        Section("Notes", notes=summary["notes"]),
+        Section("Notes", notes=notes),
         *(part(results) for part in (_lengths, _automata, _training, _phase, _transformers, _interaction)),
     ]
     write_report(

@@ -1,16 +1,18 @@
 """The report of `learnwindow study retrieval`."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...records.documents import parse
+from ...records.claims import Claim
 from ...records.retrieval import LEARNERS, Measurement, RetrievalResults
 from .. import retrieval
 from ..report import Panel, Section, Table, claims_section, write_report
+from .study import read_study
 
 _TASK = (
     "Each of a prompt's N tokens points at q tokens, and its label depends on their contents alone. In simple qSTR "
@@ -19,9 +21,12 @@ _TASK = (
 )
 
 
-def write(folder: Path, summary: dict[str, Any]) -> None:
-    results, claims = parse(summary["results"], RetrievalResults), summary["claims"]
-    tally = Counter(claim["verdict"] for claim in claims)
+def read(summary: Mapping[str, Any]) -> tuple[RetrievalResults, list[Claim], list[str]]:
+    return read_study(summary, RetrievalResults)
+
+
+def write(folder: Path, results: RetrievalResults, claims: list[Claim], notes: list[str]) -> None:
+    tally = Counter(claim.verdict for claim in claims)
     longest = [results.of("lengths", learner)[-1] for learner in LEARNERS]
     counts = ", ".join(f"the {LEARNERS[m.learner]} {m.needed}" for m in longest)
     answer = (
@@ -30,7 +35,7 @@ def write(folder: Path, summary: dict[str, Any]) -> None:
     )
     sections = [
         claims_section(claims),
-        Section("Notes", notes=summary["notes"]),
+        Section("Notes", notes=notes),
         *(part(results) for part in (_lengths, _heads, _by_hand, _runs)),
     ]
     title = "Sparse token retrieval: when attention beats recurrence"

@@ -45,8 +45,21 @@ class _Job:
         return {name: getattr(self, name) for name in ("cell", *_SETTINGS, "seed")}
 
 
-def write(folder: Path, summary: Mapping[str, Any]) -> None:
+@dataclass(frozen=True)
+class _Data:
+    file: str
+    target: str
+    columns: list[str]
+    skipped: dict[str, str]
+
+
+def read(summary: Mapping[str, Any]) -> tuple[list[_Job], _Data | None, list[str], Table]:
     jobs = [_job(run) for run in summary["runs"]]
+    data = None if summary["data"] is None else parse(summary["data"], _Data)
+    return jobs, data, parse(summary["notes"], list[str]), tables.settings(summary)
+
+
+def write(folder: Path, jobs: list[_Job], data: _Data | None, notes: list[str], config: Table) -> None:
     settings = _by_setting(jobs)
     audited = {name: models for name, some in settings.items() if (models := _models(some))}
     tagged = [(job.tags, job.result) for job in jobs if job.result]
@@ -57,11 +70,11 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
         own = _setting_sections(some, first=index == 0, detailed=index < _DETAILED)
         sections += own if len(settings) == 1 else [_named(section, name, index + 1) for section in own]
     sections += [
-        _data(summary["data"]),
-        Section("Notes", notes=[*summary["notes"], *remarks(_models(jobs), lambda result: result.notes)]),
-        Section("Tables", tables=[*tables.data(tagged), *_job_tables(jobs), tables.settings(summary)]),
+        _data(data),
+        Section("Notes", notes=[*notes, *remarks(_models(jobs), lambda result: result.notes)]),
+        Section("Tables", tables=[*tables.data(tagged), *_job_tables(jobs), config]),
     ]
-    subject = f" to forecast {summary['data']['target']}" if summary["data"] else ""
+    subject = f" to forecast {data.target}" if data else ""
     title = f"How far back can these nets learn{subject}?"
     write_report(folder, title=title, answer=_opening(jobs, audited), sections=sections)
 
@@ -172,12 +185,12 @@ def _training(jobs: Sequence[_Job]) -> Section:
     return Section("Training", panels=[Panel("learning", multiples(facets, shared=True), caption)])
 
 
-def _data(data: Mapping[str, Any] | None) -> Section:
+def _data(data: _Data | None) -> Section:
     if not data:
         return Section("Data")
-    text = f"The nets forecast “{data['target']}” in {data['file']}."
-    rows = [{"column": column, "use": "input"} for column in data["columns"]]
-    rows += [{"column": column, "use": f"skipped: {why}"} for column, why in data["skipped"].items()]
+    text = f"The nets forecast “{data.target}” in {data.file}."
+    rows = [{"column": column, "use": "input"} for column in data.columns]
+    rows += [{"column": column, "use": f"skipped: {why}"} for column, why in data.skipped.items()]
     return Section(
         "Data", [text], tables=[Table("columns", tables.frame(rows), "The columns used and skipped.")]
     )

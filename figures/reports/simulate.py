@@ -16,8 +16,11 @@ from .. import detection, style
 from ..report import Panel, Section, Table, write_report
 
 
-def write(folder: Path, summary: dict[str, Any]) -> None:
-    result = TypeAdapter(Simulation).validate_python(summary)
+def read(summary: dict[str, Any]) -> tuple[Simulation]:
+    return (TypeAdapter(Simulation).validate_python(summary),)
+
+
+def write(folder: Path, result: Simulation) -> None:
     sections = [_verdicts(result), _errors(result), _required(result), _windows(result), _limits(result)]
     write_report(folder, title="Detection under stable noise", answer=result.clipping, sections=sections)
 

@@ -13,10 +13,14 @@ from .. import style, tails
 from ..report import Panel, Section, Table, write_report
 
 
-def write(folder: Path, summary: dict[str, Any]) -> None:
+def read(summary: dict[str, Any]) -> tuple[TailEstimate, TailCurves, str]:
     estimate = TypeAdapter(TailEstimate).validate_python(summary["tail"])
     curves = TypeAdapter(TailCurves).validate_python(summary["curves"])
     source = ", ".join(filter(None, (summary["config"]["file"], summary["config"]["column"])))
+    return estimate, curves, source
+
+
+def write(folder: Path, estimate: TailEstimate, curves: TailCurves, source: str) -> None:
     sections = [_checks(estimate), _tail(curves, estimate)]
     write_report(folder, title=f"The tails of {source}", answer=str(estimate), sections=sections)
 

@@ -34,3 +34,15 @@ def test_a_bad_folder_gets_one_message_and_keeps_its_report(cli, tmp_path, conte
     assert outcome.status == 2
     assert message in outcome.err and outcome.err.count("\n") == 1
     assert (tmp_path / "report.html").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("error", [KeyError("a new detector"), ValueError("no such colour")])
+def test_a_bug_in_drawing_is_not_called_damage(cli, tmp_path, monkeypatch, error):
+    def broken(*arguments):
+        raise error
+
+    monkeypatch.setattr("learnwindow.figures.reports.run._unfinished", broken)
+    (tmp_path / "summary.json").write_text(json.dumps(RUN))
+    outcome = cli("report", tmp_path)
+    assert outcome.status == 2 and "damaged" not in outcome.err
+    assert f"failed to draw the report ({type(error).__name__}: {error})" in outcome.err

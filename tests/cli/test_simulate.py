@@ -6,6 +6,7 @@ import pytest
 
 from learnwindow import theory
 from learnwindow.figures import reports
+from learnwindow.records.folder import RunFolder
 
 SMALL = ("simulate", "--alpha", "1.5", "--n", "8,64", "--trials", 400, "--envelope", "polynomial:1")
 
@@ -69,6 +70,35 @@ def test_local_workers_and_a_cluster_give_the_same_document(cli, tmp_path):
     with distributed.LocalCluster(protocol="tcp://", host="127.0.0.1", **options) as cluster:
         assert document("cluster", "--scheduler", cluster.scheduler_address) == here
     assert document("other", "--seed", 1)["errors"] != here["errors"]
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_ctrl_c_keeps_the_finished_experiments(cli, tmp_path, monkeypatch):
+    table = tmp_path / "f.csv"
+    table.write_text("lag,value\n1,1\n2,0.7\n4,0.5\n")
+    # The logarithmic envelope's window passes the largest float.
+    command = (*SMALL, "--detector", "mean", "--envelope", table, "--envelope", "logarithmic", "--json")
+    command += ("--n", "8,64,1e12", "--shortcut")
+    whole = json.loads(cli(*command, "--out", tmp_path / "whole").out)
+    write_result, written = RunFolder.write_result, []
+
+    def interrupted_after_two(folder, key, *result):
+        write_result(folder, key, *result)
+        written.append(key)
+        if len(written) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunFolder, "write_result", interrupted_after_two)
+    command += ("--out", tmp_path / "out")
+    stopped = cli(*command)
+    assert stopped.status == 130 and "repeat the command" in stopped.err
+    assert json.loads(cli(*command).out) == whole
+    assert json.loads(cli(*command).out) == whole
+    assert len(written) == len(set(written)) == 5
+
+    table.write_text("lag,value\n1,1\n2,0.01\n4,0.001\n")
+    assert json.loads(cli(*command).out)["windows"] != whole["windows"]
+    assert written[5:] == ["windows-1.5-mean"]
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -62,6 +62,39 @@ def test_a_damaged_job_counts_as_unfinished(folder, name, harm):
     assert folder.read_result("a", SETTINGS) is None
 
 
+def zero_the_end(path):
+    harmed = path.read_bytes()[:-8] + bytes(8)
+    assert harmed != path.read_bytes()
+    path.write_bytes(harmed)
+    return harmed
+
+
+def test_zeroed_weights_are_found_and_set_aside(folder, caplog):
+    folder.write_result("a", SETTINGS, RESULT)
+    harmed = zero_the_end(folder.job("a") / "weights.safetensors")
+    assert folder.read_result("a", SETTINGS) is None
+    folder.make_room("a", SETTINGS)
+    folder.write_result("a", SETTINGS, RESULT)
+    assert folder.read_result("a", SETTINGS) is not None
+    assert (folder.job("a") / "weights.safetensors.old1").read_bytes() == harmed
+    assert "damaged" in caplog.text
+
+
+def test_only_a_sound_checkpoint_is_resumed(folder):
+    folder.write_checkpoint("a", SETTINGS, Checkpoint(1, RESULT.weights))
+    folder.make_room("a", SETTINGS)
+    assert folder.read_checkpoint("a", SETTINGS).values == 1
+    zero_the_end(folder.job("a") / "checkpoint.safetensors")
+    assert folder.read_checkpoint("a", SETTINGS) is None
+
+
+def test_an_unreadable_summary_is_set_aside(tmp_path):
+    for text in ("first", "second", "third"):
+        with open_folder(tmp_path, "run", CONFIG):
+            (tmp_path / "summary.json").write_text(text)
+    assert [path.read_text() for path in sorted(tmp_path.glob("summary.json.old*"))] == ["first", "second"]
+
+
 def test_a_result_replaces_the_checkpoint(folder):
     folder.write_checkpoint("a", SETTINGS, Checkpoint(1, {"w": np.ones(2)}))
     folder.write_result("a", SETTINGS, JobResult(1))
@@ -138,6 +171,8 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, writes_left):
 
 
 def test_what_a_kill_left_half_written_is_cleared(tmp_path):
+    with open_folder(tmp_path, "run", CONFIG):
+        pass
     leftover = tmp_path / "jobs" / "a" / ".partial-0123abcd-result.json"
     leftover.parent.mkdir(parents=True)
     leftover.write_text("{")

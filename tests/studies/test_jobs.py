@@ -12,6 +12,7 @@ from learnwindow.figures import reports
 from learnwindow.records.claims import Claim
 from learnwindow.records.folder import RunFolder
 from learnwindow.records.job_result import Checkpoint, JobResult
+from learnwindow.records.ownership import write_report_files
 from learnwindow.studies import executors
 from learnwindow.studies.executors import open_executor
 from learnwindow.studies.jobs import Job, JobFailure, open_runner
@@ -138,7 +139,9 @@ def toy_study(monkeypatch, roots):
 
     toy = SimpleNamespace(conduct=conduct, SIZES=("smoke", "quick", "full"))
     monkeypatch.setitem(sys.modules, "learnwindow.studies.parity", toy)
-    monkeypatch.setattr(reports, "redraw", lambda folder: (folder / "report.html").write_text("drawn"))
+    monkeypatch.setattr(
+        reports, "redraw", lambda folder: write_report_files(folder, {"report.html": b"drawn"})
+    )
 
 
 def test_a_study_writes_its_claims_and_resumes(toy_study, tmp_path, cli, calls):
