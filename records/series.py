@@ -7,28 +7,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .clock import Clock, date_parts, find_clock
+from .clock import Clock
+from .panel import refuse_panel
 from .tables import Table, read_table
 from .tables.table import counted, is_counter
+from .time_columns import date_parts, find_clock
 from .timeline import arrange
 from .writing import PathLike
 
 # The audit regresses on every channel of max_lag steps, at a cost that grows with their square.
 MAX_DEFAULT_COLUMNS = 32
 
-_MISSING_CODES = (
-    -99.0,
-    -99.9,
-    -99.99,
-    -999.0,
-    -999.9,
-    -999.99,
-    -9999.0,
-    -99999.0,
-    -999999.0,
-    9999.0,
-    99999.0,
-)
+_NINES = (99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999)
+_MISSING_CODES = (-99, *_NINES, *(-code for code in _NINES))
+_STRAY = 10  # How far from all the other values, in units of their range, a value must lie to get a note.
 _WHY_NOT = {"dates": "dates or times", "text": "text, not numbers", "empty": "no values"}
 
 
@@ -72,6 +64,7 @@ def read_series(
     """Read a series from any file that `read_table` reads.
 
     Where the file gives times, the rows are sorted, duplicates are dropped and gaps become missing values.
+    A table of several series is refused.
 
     Parameters
     ----------
@@ -82,7 +75,7 @@ def read_series(
         The inputs beside the target's own past. By default, every column of numbers that is not a row
         counter, part of the date or constant, up to 32.
     time : str, optional
-        The column that gives each row's time. By default it is found from the file.
+        The column that gives each row's time. Needed only where the file leaves that in doubt.
     """
     table = read_table(path)
     target = table.find(target)
@@ -91,14 +84,15 @@ def read_series(
     numbers, skipped = _read_columns(table, required)
 
     others = {name: values for name, values in numbers.items() if name != target}
-    dates = [name for name, why in skipped.items() if why == _WHY_NOT["dates"]]
-    if time is None:
-        clock = find_clock(table, dates, others)
-    elif (time := table.find(time)) in dates:
-        clock = find_clock(table, [time], {})
-    else:
-        clock = Clock(table.numbers(time), (time,), False)
+    clock, ids = find_clock(table, target, others, None if time is None else table.find(time))
+    if ids:
+        refuse_panel(table, ids, clock)
     optional = {name: values for name, values in others.items() if name not in required}
+    skipped |= {
+        name: "part of the date"
+        for name in (clock.columns if clock else ())
+        if skipped.get(name) == _WHY_NOT["text"]
+    }
     if columns is None:
         skipped |= _unhelpful(optional, clock)
     else:
@@ -107,6 +101,9 @@ def read_series(
 
     notes = list(table.notes)
     values = np.column_stack([_masked(table, name, numbers[name], notes) for name in used])
+    notes += [
+        note for name, column in zip(used, values.T, strict=True) for note in _stray(table, name, column)
+    ]
     if clock is None:
         notes.append("No dates or times were found, so the rows are taken as evenly spaced, oldest first.")
     else:
@@ -174,6 +171,20 @@ def _masked(table: Table, name: str, values: np.ndarray, notes: list[str]) -> np
         f"{table.quote(name, row)} at {table.place(row)}."
     )
     return np.where(unreal, np.nan, values)
+
+
+def _stray(table: Table, name: str, values: np.ndarray) -> list[str]:
+    """A note on a value far from all the others, which may be a code that we don't know."""
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) < 10:
+        return []
+    low, high = distinct[1], distinct[-2]
+    far = np.abs(values - np.clip(values, low, high)) > _STRAY * (high - low)
+    return [
+        f"Kept {table.quote(name, row)} at {table.place(row)}, though it lies far from the other values of "
+        f"{name!r}. Write NA there if it means that a value is missing."
+        for row in np.flatnonzero(far)[:1]
+    ]
 
 
 def _trimmed(table: Table, target: str, values: np.ndarray, notes: list[str]) -> np.ndarray:

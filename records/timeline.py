@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .clock import Clock
-from .tables.table import Table, counted, listing
+from .clock import NAME_THE_TIME, Clock
+from .tables.table import Table, are_few, counted, listing
 
-_MOST_FLAWED = 0.01
 _MOST_ADDED = 0.25
 _JITTER = 0.25
 
@@ -15,10 +14,12 @@ _JITTER = 0.25
 def arrange(table: Table, clock: Clock, values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Sort the rows of `values`, drop repeats and put rows of NaN in the gaps. Say what was done."""
     notes: list[str] = []
+    if clock.written is not None:
+        notes.append("The clocks go back an hour in autumn. The rows of both hours were kept.")
     rows = _dated(table, clock, notes)
     rows = _in_order(table, clock, rows, notes)
     copies, conflicts = _repeats(clock, rows, values)
-    if not _are_few(len(conflicts), table):
+    if not are_few(len(conflicts), len(table)):
         _check_one_series(table, clock, rows, conflicts)
         notes.append(f"Many rows share a time in {listing(clock.columns)}, so a lag counts rows, not time.")
         return values[rows], notes
@@ -36,13 +37,9 @@ def arrange(table: Table, clock: Clock, values: np.ndarray) -> tuple[np.ndarray,
     return arranged, notes
 
 
-def _are_few(count: int, table: Table) -> bool:
-    return count <= max(2, _MOST_FLAWED * len(table)) and count < len(table)
-
-
 def _dated(table: Table, clock: Clock, notes: list[str]) -> np.ndarray:
     undated = np.flatnonzero(~np.isfinite(clock.times))
-    if not _are_few(len(undated), table):
+    if not are_few(len(undated), len(table)):
         raise ValueError(
             f"{table.path}, {table.place(undated[0])}: there is no valid time in {listing(clock.columns)}, "
             f"nor in {counted(len(undated) - 1, 'more row')}: give each row its time, or remove those rows"
@@ -78,29 +75,15 @@ def _repeats(clock: Clock, rows: np.ndarray, values: np.ndarray) -> tuple[np.nda
 
 
 def _check_one_series(table: Table, clock: Clock, rows: np.ndarray, conflicts: np.ndarray) -> None:
-    """Times that are merely coarse come in order, and no column of labels tells their rows apart."""
-    label = _series_label(table, clock, rows)
-    if label is None and ((np.diff(rows) > 0).all() or (np.diff(rows) < 0).all()):
+    """Times that are merely coarse come in order. Times that start again are another series."""
+    if (np.diff(rows) > 0).all() or (np.diff(rows) < 0).all():
         return
     first, second = rows[conflicts[0] - 1 : conflicts[0] + 1]
-    one = "one series" if label is None else f"one value of {label!r}, such as {table.quote(label, first)}"
     raise ValueError(
         f"{table.path} seems to hold several series: {table.place(first)} and {table.place(second)} are both "
-        f"at {clock.show(first)}, and {counted(len(conflicts), 'row')} in all repeat a time. Keep the rows "
-        f"of {one}, or remove {listing(clock.columns)} to take the rows as they stand"
+        f"at {clock.show(first)} in {listing(clock.columns)}, and {counted(len(conflicts), 'row')} in all "
+        f"repeat a time. Keep the rows of one series or, if the time is another column, {NAME_THE_TIME}"
     )
-
-
-def _series_label(table: Table, clock: Clock, rows: np.ndarray) -> str | None:
-    """A column, such as a station's name, with about one value for each row that shares a time."""
-    _, moments, counts = np.unique(clock.times[rows], return_inverse=True, return_counts=True)
-    for name, cells in table.cells.items():
-        coded = cells.take(rows).dictionary_encode(null_encoding="encode")
-        if len(coded.dictionary) <= 2 * counts.max():
-            pairs = moments * len(coded.dictionary) + coded.indices.to_numpy()
-            if _are_few(len(rows) - len(np.unique(pairs)), table):
-                return name
-    return None
 
 
 def _places(table: Table, clock: Clock, rows: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -112,7 +95,7 @@ def _places(table: Table, clock: Clock, rows: np.ndarray, notes: list[str]) -> n
     steps = steps / np.quantile(steps, 0.5, method="lower")
     whole = np.maximum(np.round(steps), 1)
     uneven, gaps = np.abs(steps - whole) > _JITTER, whole > 1
-    if not _are_few(int(uneven.sum()), table):
+    if not are_few(int(uneven.sum()), len(table)):
         notes.append(
             f"The rows are unevenly spaced in time, first at {table.place(rows[1:][uneven][0])}, so a lag "
             "counts rows, not time."

@@ -42,14 +42,18 @@ REWRITES = (
 PERCENT = r" *%$"
 
 _NUMBER = re.compile(f"{WITH_POINT}|{WITH_COMMA}|{INFINITE}", re.ASCII)
-WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[a-z]{2,3}t)? ?(?:[+-]\d\d(?::?\d\d)?)?)"
+# The one grammar of dates, in lower case. It tells them from other cells, and cuts them up for reading.
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+)
 _DAY = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d?|\d\d?/\d{4}|\d{4}[- ]?q[1-4]|q[1-4][- ]\d{4}"
-    rf"|(?:\d{{1,4}}[-/. ]+)?{_MONTH}[-/ ]\d{{1,4}}(?:,? \d{{4}}|[-/]\d{{2,4}})?"
+    rf"|(?:\d{{1,4}}[-/. ]+)?{MONTH.replace('(', '(?:')}[-/ ]\d{{1,4}}(?:,? \d{{4}}|[-/]\d{{2,4}})?"
 )
-_DATE = re.compile(rf"(?:{WEEKDAY})?(?:{_DAY})(?:[ t,]+{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
+DATE = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ t,]+{CLOCK})?"
+_DATE, _CLOCK = re.compile(DATE, re.IGNORECASE), re.compile(CLOCK, re.IGNORECASE)
 
 
 def plain_characters(cell: str) -> str:
@@ -72,7 +76,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_date(cell: str) -> bool:
-    return _DATE.fullmatch(cell) is not None
+    return bool(_DATE.fullmatch(cell) or _CLOCK.fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import WEEKDAY
+from .cells import CLOCK, DATE, MONTH
 from .numbers import CellError, without_missing
 
 SECOND = 1e6
 DAY = 86_400 * SECOND
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+# How pandas is to read a day, once its separators are spaces. A month stands for its first day.
+_FORMATS = (
+    *("%Y %m %d", "%m %d %Y", "%d %m %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
+    *("%Y %b %d", "%b %d %Y", "%d %b %Y", "%d %b %y", "%b %d %y", "%y %b %d", "%b %Y", "%b %y"),
 )
-_DATE = rf"^(?P<a>\d{{1,4}})[-/. ]+(?P<b>\d\d?)[-/., ]+(?P<c>\d{{1,4}})(?:[ t,]+{_CLOCK})?$"
-# Each leaves three numbers. A month or a quarter stands for its first day.
+# Dates written without separators, by their number of digits.
+_PACKED = {
+    6: ("%Y%m", "%m%Y", "%y%m%d", "%d%m%y", "%m%d%y"),
+    8: ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
+    10: ("%Y%m%d%H",),
+    12: ("%Y%m%d%H%M",),
+    14: ("%Y%m%d%H%M%S",),
+}
 _REWRITES = (
-    (f"^{WEEKDAY}", ""),
-    *((rf"^(\d{{4}})[- ]?q{q}$|^q{q}[- ](\d{{4}})$", rf"\1\2-{3 * q - 2}-1") for q in range(1, 5)),
-    (r"^(\d{4})[-/](\d\d?)$", r"\1-\2-1"),
-    (r"^(\d\d?)/(\d{4})$", r"\2-\1-1"),
-    (r"^([a-z]+\.?)[-/ ](\d+)$", r"1 \1 \2"),
-    (r"^([a-z]+\.?)[-/ ](\d\d?),?", r"\2 \1"),
+    *((rf"^(\d{{4}})[- ]?q{q}$|^q{q}[- ](\d{{4}})$", rf"\1\2 {3 * q - 2}") for q in range(1, 5)),
+    (MONTH, r"\1"),
+    (r"[-/., ]+", " "),
 )
-_ORDERS = (("c", "b", "a"), ("c", "a", "b"), ("a", "b", "c"))  # Where the year, the month and the day stand.
+_MONTHS = MONTH[1 : MONTH.index(")")].split("|")
 _REMEDY = "write dates as 2024-01-31, or 2024-01-31 13:45"
 
 
@@ -42,22 +47,44 @@ def date_readings(cells: pa.Array) -> list[np.ndarray]:
             return [_microseconds(cells.cast(pa.timestamp("us", zone)))]
         except pa.ArrowInvalid:
             continue
-    fields, has_month_names = _fields(pc.ascii_lower(cells))
-    a, b, c = (_number(fields, name, np.nan) for name in "abc")
-    parts = {"a": a, "b": b, "c": c}
-    clock = _time_of_day(fields)
-    orders = [order for order in _ORDERS if not (has_month_names and order[1] != "b")]
-    readings = [from_parts(_full_years(parts[y]), parts[m], parts[d]) + clock for y, m, d in orders]
-    known = cells.is_valid().to_numpy(zero_copy_only=False)
-    flaws = [np.isnan(reading) & known for reading in readings]
-    if valid := [reading for reading, flaw in zip(readings, flaws, strict=True) if not flaw.any()]:
-        return valid
-    raise CellError(int(min(flaws, key=np.sum).argmax()), f"is not a date like those around it: {_REMEDY}")
+    fields = pc.extract_regex(pc.ascii_lower(cells), f"^{DATE}$")
+    days = pc.struct_field(fields, "day").fill_null("").dictionary_encode()
+    distinct, clock = days.dictionary, _time_of_day(fields)
+    for pattern, replacement in _REWRITES:
+        distinct = pc.replace_substring_regex(distinct, pattern, replacement)
+    readings = (_parsed(distinct.to_pylist(), form)[days.indices.to_numpy()] + clock for form in _FORMATS)
+    return _complete(readings, cells.is_valid().to_numpy(zero_copy_only=False))
+
+
+def number_readings(values: np.ndarray) -> list[np.ndarray]:
+    """Every way to read numbers as dates: as 20240131 or 31012024, a spreadsheet's days, or Unix time."""
+    known = np.isfinite(values)
+    low, high = values[known].min(), values[known].max()
+    if low > 10_000 and high < 80_000:
+        return [np.round((values - 25_569) * 86_400) * SECOND]
+    digits = (len(f"{high:.0f}") + 1) // 2 * 2  # A leading zero may be lost.
+    if digits in _PACKED and (values[known] % 1 == 0).all():
+        distinct, places = np.unique(values, return_inverse=True)
+        texts = [f"{value:0{digits}.0f}" for value in distinct]
+        readings = [_parsed(texts, form)[places] for form in _PACKED[digits]]
+        readings = [np.where(np.abs(times) < 330 * 365 * DAY, times, np.nan) for times in readings]
+        # Among eight digits, a few that are no date are typing errors. Other lengths may be counts.
+        if max(np.isfinite(times[known]).mean() for times in readings) >= (0.9 if digits == 8 else 1):
+            return _complete(readings, known)
+    units = [unit for unit in (1, 1e3, 1e6, 1e9) if low / unit > 3e8 and high / unit < 1.9e9]
+    return [np.round(values / unit * SECOND) for unit in units]
+
+
+def named_parts(cells: pa.Array) -> np.ndarray:
+    """The numbers of cells such as March or Q1, with NaN for any other."""
+    names = pc.replace_substring_regex(pc.ascii_lower(cells), f"^{MONTH}$", r"\1")
+    places = pc.index_in(names, pa.array([*_MONTHS, "q1", "q2", "q3", "q4"], cells.type))
+    return places.to_numpy(zero_copy_only=False) % 12 + 1.0
 
 
 def times_of_day(cells: pa.Array) -> np.ndarray:
     """Cells such as 13:45 as microseconds since midnight, with NaN for any other."""
-    return _time_of_day(pc.extract_regex(pc.ascii_lower(cells), f"^{_CLOCK}$"))
+    return _time_of_day(pc.extract_regex(pc.ascii_lower(cells), f"^{CLOCK}$"))
 
 
 def from_parts(year: np.ndarray, month: np.ndarray | float, day: np.ndarray | float) -> np.ndarray:
@@ -69,37 +96,32 @@ def from_parts(year: np.ndarray, month: np.ndarray | float, day: np.ndarray | fl
     return np.where(valid & (day <= following - first), (first + day - 1) * DAY, np.nan)
 
 
-def from_numbers(values: np.ndarray) -> np.ndarray | None:
-    """Dates kept as 20240131 or 202401, as a spreadsheet's days, or as Unix time. None for other numbers."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    for digits, packed in ((8, values), (6, values * 100 + 1)):
-        if low / 10 ** (digits - 4) >= 1600 and high / 10 ** (digits - 4) < 2300:
-            dates = from_parts(packed // 10_000, packed // 100 % 100, packed % 100)
-            if np.array_equal(np.isnan(dates), np.isnan(values)):
-                return dates
-    if low > 10_000 and high < 80_000:
-        return np.round((values - 25_569) * 86_400) * SECOND
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if low / per_second > 3e8 and high / per_second < 1.9e9:
-            return np.round(values / per_second * SECOND)
-    return None
+def _parsed(texts: list[str], form: str) -> np.ndarray:
+    import pandas as pd
+
+    dates = pd.to_datetime(texts, format=form, errors="coerce")
+    if "%y" in form and dates.notna().any():
+        # Two-digit years get the centuries that keep them together, as 58 to 01 means 1958 to 2001.
+        years = np.unique(dates.dropna().year)
+        last = years[np.diff(years, append=years[0] + 100).argmax()]
+        dates = dates.where(dates.year <= last, dates - pd.DateOffset(years=100))
+    return np.where(dates.isna(), np.nan, dates.to_numpy("datetime64[us]").astype(np.int64))
+
+
+def _complete(readings: Iterable[np.ndarray], known: np.ndarray) -> list[np.ndarray]:
+    """The readings that leave no cell out. Failing that, the nearest one shows which cell is at fault."""
+    complete, fewest = [], known
+    for times in readings:
+        flaws = np.isnan(times) & known
+        fewest = min(fewest, flaws, key=np.count_nonzero)
+        complete += [] if flaws.any() else [times]
+    if not complete:
+        raise CellError(int(fewest.argmax()), f"is not a date like those around it: {_REMEDY}")
+    return complete
 
 
 def _microseconds(stamps: pa.Array) -> np.ndarray:
     return stamps.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _fields(cells: pa.Array) -> tuple[pa.StructArray, bool]:
-    """The numbers in each date, and whether months were spelt out, which puts them in the middle."""
-    fields = pc.extract_regex(cells, _DATE)
-    if fields.null_count == cells.null_count:
-        return fields, False
-    for pattern, replacement in _REWRITES:
-        cells = pc.replace_substring_regex(cells, pattern, replacement)
-    spelt = cells
-    for number, month in enumerate(_MONTHS, 1):
-        cells = pc.replace_substring_regex(cells, rf"{month}[a-z]*\.?", str(number))
-    return pc.extract_regex(cells, _DATE), not cells.equals(spelt)
 
 
 def _number(fields: pa.StructArray, name: str, absent: float) -> np.ndarray:
@@ -118,13 +140,3 @@ def _time_of_day(fields: pa.StructArray) -> np.ndarray:
     zone = 60 * _number(fields, "zone_hour", 0.0) + _number(fields, "zone_minute", 0.0)
     minutes = 60 * hour + minute - np.where(equals("zone_sign", "-"), -zone, zone)
     return np.where(valid, np.round((60 * minutes + second) * SECOND), np.nan)
-
-
-def _full_years(years: np.ndarray) -> np.ndarray:
-    """Give two-digit years the centuries that keep them together, as 58 to 01 means 1958 to 2001."""
-    short = np.unique(years[years < 100])
-    if not len(short):
-        return years
-    earliest = short[np.argmax(np.diff(short, prepend=short[-1] - 100))]
-    start = earliest + (2000 if earliest < 40 else 1900)
-    return np.where(years < 100, start + (years - earliest) % 100, years)

@@ -33,12 +33,26 @@ def read_envelope_columns(path: PathLike) -> tuple[tuple[str | None, str], np.nd
     _require(
         table, value_name, values >= 0, values, "is not an envelope's value, which is finite and 0 or more"
     )
-    if lag_name is None:
-        return (None, value_name), np.arange(1.0, len(values) + 1), values
+    lags = np.arange(1.0, len(values) + 1)
+    if lag_name is not None:
+        lags, values = _by_lag(table, lag_name, values)
+    # A gradient can grow with the lag, but a table that doesn't say so more likely holds something else.
+    if values[-1] > max(values[0], np.median(values) * (1 - 1e-9)) and not _VALUE.fullmatch(fold(value_name)):
+        raise ValueError(
+            f"{table.path}: {value_name!r} rises from {values[0]:g} to {values[-1]:g}, where an envelope fades "
+            "with the lag: give the table of f(ℓ), or name the column 'envelope' if this is one"
+        )
+    return (lag_name, value_name), lags, values
+
+
+def _by_lag(table: Table, lag_name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lags = table.numbers(lag_name)
     _require(
         table, lag_name, (lags >= 0) & (lags == np.round(lags)), lags, "is not a lag, a whole number of steps"
     )
+    if table.columns == (lag_name, "0") and lags[0] == 0 and values[0] != 1:
+        problem = "could be lag 0, or pandas' number for the row of lag 1: name the column of lags 'lag'"
+        raise table.error(lag_name, 0, f"{problem}, or save with index=False")
     order = np.argsort(lags, kind="stable")
     repeats = order[1:][np.diff(lags[order]) == 0]
     if len(repeats):
@@ -46,7 +60,7 @@ def read_envelope_columns(path: PathLike) -> tuple[tuple[str | None, str], np.nd
     order = order[lags[order] > 0]
     if not len(order):
         raise ValueError(f"{table.path} has no lag above 0: add the envelope's later rows")
-    return (lag_name, value_name), lags[order], values[order]
+    return lags[order], values[order]
 
 
 def _choose_columns(table: Table) -> tuple[str | None, str]:

@@ -141,6 +141,8 @@ def _without_labels(rows: list[Row], first: int, width: int, valued: tuple[int, 
     is_pandas = numbers[:1] == [0] and not any(map(is_text, row))
     if width > 1 and has_decimals and counts_up and (is_pandas or len(numbers) > 2):
         return Header(row, first, first + 1, valued)
+    if row == ["0"] and has_decimals and not any(later[0].isdigit() for later in rows[first + 1 :]):
+        return Header([""], None, first + 1, valued)  # pandas writes a zero among floats as 0.0.
     while first and len(rows[first - 1]) == width and not is_comment(rows[first - 1]):
         if all(is_text(cell) or not cell for cell in rows[first - 1]):
             break

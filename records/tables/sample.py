@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from ..writing import PathLike
 from .formats import read_table
-from .table import Table, is_counter, listing
+from .table import Table, fold, is_counter, listing
+
+_COUNT = re.compile(r"(?:.* )?(?:step|epoch|iter|iteration|index)")
 
 
 def read_numbers(path: PathLike, *, column: str | None = None) -> np.ndarray:
@@ -37,19 +41,30 @@ def numeric_columns(table: Table) -> list[str]:
     return names or list(table.columns)
 
 
-def counts_rows(table: Table, name: str) -> bool:
+def _counts_rows(table: Table, name: str) -> bool:
+    """Whether a column numbers the rows, as a log's steps do, one by one or in strides."""
     try:
-        return is_counter(table.numbers(name))
+        values = table.numbers(name)
     except ValueError:
         return False
+    steps = np.diff(values)
+    is_named = _COUNT.fullmatch(fold(name)) and np.mean(steps >= 0) >= 0.9 if len(steps) else False
+    return bool(is_named or is_counter(values) or (len(steps) > 2 and (steps == steps[0]).all() and steps[0]))
 
 
 def _only_column(table: Table) -> str:
-    names = numeric_columns(table)
-    if 1 < len(names) <= 3:
-        names = [name for name in names if not counts_rows(table, name)] or names
-    if len(names) > 1:
+    numeric = numeric_columns(table)
+    if len(table.columns) == 1:
+        return numeric[0]
+    names = [name for name in numeric if len(numeric) > 100 or not _counts_rows(table, name)]
+    if not names and (others := [name for name in table.columns if name not in numeric]):
         raise ValueError(
-            f"{table.path} has {len(names):,} columns of numbers: pick from {listing(names)} with --column"
+            f"{table.path}: {listing(numeric)} only counts the rows, and there are no numbers in "
+            f"{listing(others)}, which starts with {table.quote(others[0], 0)}: save plain numbers there, "
+            "or pick a column with --column"
+        )
+    if len(names) != 1:
+        raise ValueError(
+            f"{table.path} has {len(numeric):,} columns of numbers: pick from {listing(numeric)} with --column"
         )
     return names[0]

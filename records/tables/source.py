@@ -26,7 +26,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "zip",
     b"PK\x05\x06": "zip",
     b"\x1f\x8b": "gzip",
-    b"BZh9": "bzip2",
+    **{b"BZh%d" % level: "bzip2" for level in range(1, 10)},
     b"\xfd7zXZ": "xz",
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\x89HDF": "an HDF5 file",

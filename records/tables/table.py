@@ -144,6 +144,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def are_few(count: int, rows: int) -> bool:
+    """Whether so many of the rows are flaws in a table, and not its pattern."""
+    return count <= max(2, 0.01 * rows) and count < rows
+
+
 def is_counter(values: np.ndarray) -> bool:
     """Whether a column numbers the rows, up or down, allowing for a few that were removed or moved."""
     steps = np.diff(values[np.isfinite(values)])

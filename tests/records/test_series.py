@@ -49,6 +49,12 @@ CLOCKS = {
     "packed": {"date": DAYS.strftime("%Y%m%d")},
     "spreadsheet serial": {"date": (MONTHS - pd.Timestamp("1899-12-30")).days},
     "unix": {"timestamp": HOURS.as_unit("ms").asi8},
+    **{f"packed {form}": {"date": DAYS.strftime(form)} for form in ("%d%m%Y", "%m%d%Y", "%d%m%y")},
+    "packed hours": {"date": HOURS.strftime("%Y%m%d%H")},
+    "across the pivot of two-digit years": {"when": (MONTHS - pd.DateOffset(years=30)).strftime("%b-%y")},
+    "month names": {"Year": MONTHS.year, "Month": MONTHS.strftime("%B")},
+    "quarter names": {"year": QUARTERS.year, "quarter": [f"Q{q}" for q in QUARTERS.quarter]},
+    "year and week": {"year": 2021 + np.arange(60) // 52, "week": 1 + np.arange(60) % 52},
     "seconds": {"time (s)": np.arange(60) * 0.1},
 }  # fmt: skip
 
@@ -103,7 +109,7 @@ def test_rows_stand_where_no_even_grid_fits(read, when, remark):
 
 
 def test_several_series_in_one_file_are_refused(read):
-    with pytest.raises(ValueError, match=r"line 2 and line 3 are both at 1999-12-01.*of 'city', such as 'a'"):
+    with pytest.raises(ValueError, match=r"2, told apart by 'city', each over 'when'.*where 'city' is 'a'"):
         read({"when": DAYS[:30].repeat(2), "city": ["a", "b"] * 30})
     with pytest.raises(ValueError, match="line 2 and line 32 are both at 1999-12-01"):
         read({"when": DAYS[:30].append(DAYS[:30])})

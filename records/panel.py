@@ -1,0 +1,96 @@
+"""Recognising a panel: several series in one table, told apart by id columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+import pyarrow.compute as pc
+
+from .clock import NAME_THE_TIME, Clock
+from .tables.numbers import without_missing
+from .tables.table import Table, are_few, fold, holds_text, listing
+
+_THING = "series|item|store|sku|station|sensor|device|meter|site|ticker|symbol|subject|patient"
+_ID_NAME = re.compile(f"(?:(?:unique|{_THING}) ?)?id")
+_LABEL_NAME = re.compile(f"(?:{_THING})(?: name)?")
+
+
+def find_ids(table: Table, labels: Sequence[str], clock: Clock | None) -> tuple[str, ...]:
+    """The columns among `labels` that tell the table's series apart. Empty for a single series.
+
+    They are the fewest that leave no time twice in a series, with about as many series as rows at one time.
+    Series that share no times, or have none, are known only by a column named like `id` or `station`.
+    """
+    named = [name for name in labels if _is_named_id(table, name)]
+    ids = _separating(table, labels, named, clock) if clock else []
+    return tuple(name for name in table.columns if name in (ids or named))
+
+
+def split_rows(table: Table, ids: Sequence[str]) -> list[np.ndarray]:
+    """The rows of each series, in the file's order."""
+    series = _joined([_codes(table, name) for name in ids])
+    rows = np.argsort(series, kind="stable")
+    return sorted(np.split(rows, np.flatnonzero(np.diff(series[rows])) + 1), key=lambda rows: rows[0])
+
+
+def refuse_panel(table: Table, ids: Sequence[str], clock: Clock | None) -> NoReturn:
+    series = split_rows(table, ids)
+    over = f", each over {listing(clock.columns)}" if clock else ""
+    example = " and ".join(f"{name!r} is {table.quote(name, series[0][0])}" for name in ids)
+    other = f". If it is one series whose time is another column, {NAME_THE_TIME}"
+    raise ValueError(
+        f"{table.path} holds several series: {len(series):,}, told apart by {listing(ids)}{over}. Keep the rows "
+        f"of one, such as those where {example}{other if clock and clock.repeats else ''}"
+    )
+
+
+def _is_named_id(table: Table, name: str) -> bool:
+    if not (
+        _ID_NAME.fullmatch(fold(name)) or (_LABEL_NAME.fullmatch(fold(name)) and table.kind(name) == "text")
+    ):
+        return False
+    cells = table.cells[name]
+    cells = pc.utf8_lower(without_missing(cells)) if holds_text(cells) else cells
+    return 1 < pc.count_distinct(cells).as_py() <= len(table) / 2
+
+
+def _separating(table: Table, labels: Sequence[str], named: list[str], clock: Clock) -> list[str]:
+    dated = np.isfinite(clock.times)
+    if not dated.any() or are_few(int(dated.sum()) - clock.distinct, len(table)):
+        return []
+    _, moments, at_once = np.unique(clock.times[dated], return_inverse=True, return_counts=True)
+    most = 2 * at_once.max()
+
+    def separates(columns: list[np.ndarray]) -> bool:
+        repeats = len(moments) - 1 - _joined([moments, *columns]).max()
+        return are_few(repeats, len(moments) - clock.distinct)
+
+    chosen: dict[str, np.ndarray] = {}
+    for name in sorted(labels, key=lambda name: (name not in named, table.kind(name) != "text")):
+        codes = _codes(table, name)[dated]
+        if name in named or 0 < codes.max() < most:
+            chosen[name] = codes
+            if separates(list(chosen.values())):
+                break
+    else:
+        return []
+    for name in reversed(list(chosen)):
+        if separates([codes for other, codes in chosen.items() if other != name]):
+            del chosen[name]
+    # Enough measurements tell any rows apart, but they make many more groups than there are series.
+    return list(chosen) if chosen and _joined(list(chosen.values())).max() < most else []
+
+
+def _codes(table: Table, name: str) -> np.ndarray:
+    return table.cells[name].dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+
+
+def _joined(columns: list[np.ndarray]) -> np.ndarray:
+    """Number the distinct combinations of codes from 0."""
+    joined = np.zeros(len(columns[0]), dtype=np.int64)
+    for codes in columns:
+        joined = np.unique(joined * (codes.max() + 1) + codes, return_inverse=True)[1]
+    return joined
