@@ -34,7 +34,7 @@ def derive(
     gain: Gain = 1.0,
     error: Error = 0.05,
     criterion: Annotated[str, typer.Option(help="mean, fano, lan or optimal.")] = "mean",
-    timeout: Annotated[float, typer.Option(help="The seconds allowed.")] = 20.0,
+    timeout: Annotated[float, typer.Option(help="The seconds of CPU time allowed.")] = 20.0,
     json: options.Json = False,
 ) -> None:
     """Derive the window, the sequences needed and the growth of any envelope."""

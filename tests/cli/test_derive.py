@@ -4,7 +4,7 @@ import pytest
 
 from learnwindow import theory
 
-TEMPERED = ("derive", "l**(-beta) * exp(-l/tau)", "--timeout", 300)
+TEMPERED = ("derive", "l**(-beta) * exp(-l/tau)")
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_values_give_numeric_windows(cli):
 
 
 def test_without_a_closed_form_windows_are_printed_unasked(cli):
-    printed = cli("derive", "0.9**l + 0.99**l", "--timeout", 300).out
+    printed = cli("derive", "0.9**l + 0.99**l").out
     assert "no closed form" in printed
     assert str(theory.window(lambda lag: 0.9**lag + 0.99**lag, 1e6, alpha=2).lag) in printed
 
@@ -38,7 +38,7 @@ def test_without_a_closed_form_windows_are_printed_unasked(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("derive", "1 + 1/l", "--timeout", 300), "does not decay"),
+        (("derive", "1 + 1/l"), "does not decay"),
         ((*TEMPERED, "--n", "100"), "--set beta=VALUE,tau=VALUE"),
         ((*TEMPERED, "--set", "beta=1"), "beta, tau"),
         ((*TEMPERED, "--set", "beta"), "--set takes"),

@@ -1,4 +1,5 @@
 import math
+import signal
 from functools import cache
 
 import numpy as np
@@ -255,7 +256,7 @@ def test_text_is_never_run(text, message, tmp_path):
 
 
 def test_derive_takes_a_users_own_symbols_and_displays_in_notebooks():
-    law = theory.derive(0.95 ** sp.Symbol("l"), timeout=300)
+    law = theory.derive(0.95 ** sp.Symbol("l"))
     assert np.floor(law.to_numpy()([1e3, 1e6, 1e9], alpha=1.5)).tolist() == [9, 54, 99]
     assert law._repr_latex_().startswith(r"$$\begin{aligned}")
     assert r"H_N &\sim" in law.to_latex()
@@ -264,3 +265,20 @@ def test_derive_takes_a_users_own_symbols_and_displays_in_notebooks():
 def test_a_formula_that_would_take_too_long_is_refused():
     with pytest.raises(ValueError, match="take too long"):
         theory.derive("exp(-exp(exp(exp(exp(l)))))", timeout=2)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no timer of CPU time")
+def test_waiting_does_not_count_against_the_limit(tmp_path, monkeypatch):
+    """The child is kept off the CPU, in the middle of its work, for longer than the limit."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pickle, time\n"
+        "dump = pickle.dump\n"
+        "def late(*arguments):\n"
+        "    pickle.dump = dump\n"
+        "    time.sleep(5)\n"
+        "    dump(*arguments)\n"
+        "pickle.dump = late\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    law = theory.derive("1/l", timeout=4.9)
+    assert law.window is not None and not law.timed_out

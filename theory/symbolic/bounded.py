@@ -1,13 +1,14 @@
 """Derivations with a bound on their time.
 
 One step of sympy can run for hours inside C code, where no signal or thread reaches it. So the work is done by
-a child process, which runs this file and is ended at the deadline. Only objects that these two processes built
-pass through the pipes between them.
+a child process, which runs this file and which the system ends when it has used its CPU time, so that a busy
+machine gives the same result. Only objects that these two processes built pass through the pipes between them.
 """
 
 import io
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -20,6 +21,7 @@ from ..checks import check_between
 from .derivation import Derivation
 
 _MOST_BYTES = 4 * 2**30
+_COUNTS_CPU_TIME = hasattr(signal, "setitimer")  # On Windows the parent watches the clock instead.
 
 
 def derive(formula: str | sp.Expr, *, spectrum: bool = False, timeout: float = 20.0) -> Derivation:
@@ -34,7 +36,7 @@ def derive(formula: str | sp.Expr, *, spectrum: bool = False, timeout: float = 2
         Read the formula as the density of the units' rates `r` = 1/τ instead, and derive the envelope
         ∫ density(r)·exp(-r·l) dr first.
     timeout : float
-        The seconds allowed.
+        The seconds of CPU time allowed. On Windows, waiting for the CPU counts too.
 
     Raises
     ------
@@ -64,15 +66,17 @@ def _derive(formula: str | sp.Expr, spectrum: bool, timeout: float) -> Derivatio
         "OPENBLAS_NUM_THREADS": "1",
     }
     command = [sys.executable, "-P", "-m", __name__]
+    patience = None if _COUNTS_CPU_TIME else timeout
+    failure = f"the formula would take too long: no result in {timeout:g} s. Simplify it, or raise timeout"
     try:
-        child = subprocess.run(command, input=request, capture_output=True, timeout=timeout, env=environment)
+        child = subprocess.run(command, input=request, capture_output=True, timeout=patience, env=environment)
         replies, last_words = child.stdout, child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        failure = f"sympy could not handle the formula ({last_words}): simplify it, or use it as a function"
+        if not (_COUNTS_CPU_TIME and child.returncode == -signal.SIGPROF):
+            failure = (
+                f"sympy could not handle the formula ({last_words}): simplify it, or use it as a function"
+            )
     except subprocess.TimeoutExpired as expired:
         replies = expired.stdout or b""
-        failure = (
-            f"the formula would take too long: no result in {timeout:g} s. Simplify it, or raise timeout"
-        )
     reply = _last_reply(replies) or failure
     if isinstance(reply, str):
         raise ValueError(reply)
@@ -92,10 +96,14 @@ def _serve() -> None:
     from .steps import drafts
 
     formula, spectrum, timeout = pickle.load(sys.stdin.buffer)
-    with suppress(ImportError, ValueError, OSError):  # Windows has no such limits.
+    if _COUNTS_CPU_TIME:
+        # Unhandled, this signal ends the process. A parent's wish to ignore or block it would be inherited.
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+        signal.setitimer(signal.ITIMER_PROF, max(timeout, 1e-3))
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit.
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CPU, (int(timeout) + 2,) * 2)  # In case the parent dies first.
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES,) * 2)
     try:
         for draft in drafts(formula, spectrum):
