@@ -1,6 +1,9 @@
 """How kernels are compiled and shared out among threads."""
 
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,10 +18,18 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 def kernel(function: Callable[..., Any], *, reorder: bool = False) -> Callable[..., Any]:
     """Compile on first use, releasing the GIL, with a cache on disk wherever one can be written."""
     options = _OPTIONS | {"fastmath": {"contract", "reassoc"}} if reorder else _OPTIONS
+    # numba notices changes only to a kernel's own file, not to what it inlines. It files the code by this name.
+    function.__qualname__ += f"_{_source_digest()}"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
         return numba.njit(**options)(function)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
