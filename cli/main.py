@@ -8,7 +8,7 @@ import typer
 
 from .audit import audit
 from .derive import derive
-from .output import print_text
+from .output import print_text, spell_what_streams_lack, visible
 from .predict import predict
 from .report import report
 from .run import run
@@ -46,10 +46,16 @@ def _options(
 
 
 def main() -> None:
+    spell_what_streams_lack()
     try:
         app()
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MemoryError) as error:
         if os.environ.get("LEARNWINDOW_DEBUG"):
             raise
-        print(f"Error: {error}", file=sys.stderr)
+        message = str(error)
+        if isinstance(error, MemoryError):
+            message = (
+                f"the memory ran out ({message or 'no size was given'}): use less data, or smaller sizes"
+            )
+        print(f"Error: {visible(message)}", file=sys.stderr)
         sys.exit(2)

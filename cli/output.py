@@ -1,5 +1,10 @@
 """What commands print: results on standard output, progress on standard error."""
 
+import codecs
+import io
+import re
+import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +17,33 @@ from rich.table import Table
 
 from ..records.writing import to_json
 from ..simulate.progress import Progress
+
+# What a terminal would obey: control codes other than tab and line feed, and changes of the text's direction.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    r"""Spell out control codes, which a user's file may hold.
+
+    >>> print(visible("\x1b[2Jα"))
+    \x1b[2Jα
+    """
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def spell_what_streams_lack() -> None:
+    """Where an encoding lacks a character, as a file's does on Windows, write alpha for α, or else its code."""
+    codecs.register_error("learnwindow.spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="learnwindow.spell")
+
+
+def _spell(error: Any) -> tuple[str, int]:
+    character = error.object[error.start]
+    name = unicodedata.name(character, "")
+    symbol = name.startswith(("GREEK SMALL LETTER", "SCRIPT SMALL"))
+    return name.split()[-1].lower() if symbol else ascii(character)[1:-1], error.start + 1
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -28,15 +60,15 @@ def print_json(document: Any) -> None:
 
 def print_text(*lines: str, stderr: bool = False) -> None:
     for line in lines:
-        _console(stderr=stderr).print(line, soft_wrap=True)
+        _console(stderr=stderr).print(visible(line), soft_wrap=True)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(box=box.SIMPLE_HEAD)
     for column in columns:
-        table.add_column(column, overflow="fold")
+        table.add_column(visible(column), overflow="fold")
     for row in rows:
-        table.add_row(*("-" if cell is None else str(cell) for cell in row))
+        table.add_row(*("-" if cell is None else visible(str(cell)) for cell in row))
     _console().print(table)
 
 
