@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Device, Json, Out, Seed, names, numbers
+from .options import Device, Json, Out, Seed, Time, names, numbers
 from .output import print_json, print_text, progress_bars
 
 
@@ -19,6 +19,7 @@ def audit(
     ] = None,
     out: Out = None,
     target: Annotated[str | None, typer.Option(help="For a series: the column to forecast.")] = None,
+    time: Time = None,
     columns: Annotated[
         str | None, typer.Option(help="For a series: the model's inputs, in order. By default the target.")
     ] = None,
@@ -63,10 +64,20 @@ def audit(
         lag=lag,
         bias=bias,
         seed=seed,
+        time=time,
     )
     # Whatever the user's own code prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), progress_bars() as progress:
-        outcome = audit_files(model, weights, data, settings, out=out, device=device, progress=progress)
+        outcome = audit_files(
+            model,
+            weights,
+            data,
+            settings,
+            out=out,
+            device=device,
+            progress=progress,
+            announce=lambda sentence: print_text(sentence, stderr=True),
+        )
     if json:
         print_json(outcome.summary)
         return

@@ -9,6 +9,9 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of a table.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to write. By default, one under runs/.")]
 Seed = Annotated[int, typer.Option(help="The seed of every random draw.")]
+Time = Annotated[
+    str | None, typer.Option(help="For a series: the column of times. By default it is found from the file.")
+]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:K.")]
 Workers = Annotated[int | None, typer.Option(help="Run the jobs in this many local processes.")]
 Scheduler = Annotated[str | None, typer.Option(help="Send the jobs to the Dask scheduler at this address.")]

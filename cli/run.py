@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from .interruption import resumable
-from .options import Device, Json, Out, Scheduler, Workers, names
+from .options import Device, Json, Out, Scheduler, Time, Workers, names
 from .output import print_json, print_table, print_text, progress_bars
 
 
@@ -18,6 +18,7 @@ def run(
     seeds: Annotated[str | None, typer.Option(help="Seeds separated by commas, such as 0,1,2.")] = None,
     data: Annotated[Path | None, typer.Option(help="A table with your own time series.")] = None,
     target: Annotated[str | None, typer.Option(help="The column of --data to forecast.")] = None,
+    time: Time = None,
     device: Device = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -37,6 +38,7 @@ def run(
             seeds=None if seeds is None else _seeds(seeds),
             data=data,
             target=target,
+            time=time,
             device=device,
             workers=workers,
             scheduler=scheduler,

@@ -20,10 +20,21 @@ def tail(
     json: options.Json = False,
 ) -> None:
     """Estimate the tail index of some noise, and say whether it is really heavy-tailed."""
-    from ..simulate.tails import estimate_tail
-    from ..studies.tail import read_sample, write_tail_report
+    import numpy as np
 
-    values = read_sample(file, column=column, skip_missing=skip_missing)
+    from ..records.tables import read_column
+    from ..simulate.tails import estimate_tail
+    from ..studies.tail import write_tail_report
+
+    name, values = read_column(file, column=column)
+    missing = np.isnan(values)
+    if missing.any() and not skip_missing:
+        raise ValueError(
+            f"{file}: {missing.sum():,} of the {values.size:,} values in {name!r} are missing or NaN: add "
+            "--skip-missing to leave them out, unless they stand for values that overflowed"
+        )
+    values = values[~missing]
+    output.print_text(f"Read {values.size:,} values from {name!r} in {file.name}.", stderr=json)
     estimate = estimate_tail(values, method=method, confidence=confidence, k=k, seed=seed)
     settings = {"file": file.name, "column": column, "method": method, "confidence": confidence, "k": k}
     report = None if out is None else write_tail_report(out, values, estimate, settings | {"seed": seed})

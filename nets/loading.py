@@ -17,6 +17,7 @@ from ..records.tables.table import listing
 from ..records.writing import PathLike
 
 _NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net")
+_COMPILED = "_orig_mod."
 _RESAVE = "save the weights alone, with torch.save(model.state_dict(), FILE) or as safetensors"
 
 
@@ -47,21 +48,42 @@ def build_model(factory: str) -> nn.Module:
         ) from error
     if not isinstance(model, nn.Module):
         raise ValueError(f"{factory} must return a torch.nn.Module, got a {type(model).__name__}")
+    return _uncompiled(model)
+
+
+def _uncompiled(model: nn.Module) -> nn.Module:
+    """The modules that `torch.compile` wrapped. Compiled code has no second derivatives."""
+    model = getattr(model, "_orig_mod", model)
+    for name, child in model.named_children():
+        if (inner := _uncompiled(child)) is not child:
+            setattr(model, name, inner)
+    vars(model).pop("_compiled_call_impl", None)  # What `model.compile()` leaves.
     return model
 
 
 def load_weights(model: nn.Module, path: PathLike) -> None:
     """Fill every weight of `model` from safetensors, or from a torch or Lightning checkpoint."""
-    stored = _read(Path(path))
-    wanted = model.state_dict()
-    # Compiling adds this part to the names of whichever submodules it was applied to.
-    stored = {name.replace("_orig_mod.", ""): tensor for name, tensor in stored.items()}
-    first = next(iter(wanted), "")
-    prefixes = {name.removesuffix(first) for name in stored if name == first or name.endswith(f".{first}")}
-    fitting = sorted(prefix for prefix in prefixes if all(prefix + name in stored for name in wanted))
+    # Compiling adds a part to the names of whichever submodules it was applied to.
+    stored = {name.replace(_COMPILED, ""): tensor for name, tensor in _read(Path(path)).items()}
+    state = model.state_dict(keep_vars=True)
+    wanted = {name.replace(_COMPILED, ""): tensor for name, tensor in state.items()}
+    # Tied weights have several names, of which safetensors stores any one.
+    tied: dict[int, list[str]] = {}
+    for name, tensor in wanted.items():
+        tied.setdefault(id(tensor) if isinstance(tensor, Tensor) else id(name), []).append(name)
+
+    def lacking(prefix: str) -> list[str]:
+        return [names[0] for names in tied.values() if not any(prefix + name in stored for name in names)]
+
+    prefixes = {
+        name.removesuffix(first)
+        for first in next(iter(tied.values()), [""])
+        for name in stored
+        if name == first or name.endswith(f".{first}")
+    }
+    fitting = sorted(prefix for prefix in prefixes if not lacking(prefix))
     if not fitting:
-        prefix = min(prefixes, key=len, default="")
-        missing = [name for name in wanted if prefix + name not in stored]
+        missing = lacking(min(prefixes, key=len, default=""))
         raise ValueError(
             f"{path} lacks the model's {listing(missing)}, and holds {listing(stored)}: check that the factory "
             "builds the model that was saved"
@@ -81,13 +103,20 @@ def load_weights(model: nn.Module, path: PathLike) -> None:
         raise ValueError(
             f"{path} has weights that the model lacks, {listing(extra)}: check the factory's layers"
         )
+    for names in tied.values():
+        first, *others = (own[name] for name in names if name in own)
+        if not all(torch.equal(first, other) for other in others):
+            raise ValueError(
+                f"the model ties {listing(names)}, which differ in {path}: untie them in the factory"
+            )
+        own |= dict.fromkeys(names, first)
     for name, tensor in wanted.items():
         if isinstance(tensor, Tensor) and own[name].shape != tensor.shape:
             raise ValueError(
                 f"{name} has the shape {tuple(own[name].shape)} in {path} and {tuple(tensor.shape)} in the "
                 "model: check the factory's sizes"
             )
-    model.load_state_dict({name: own[name] for name in wanted})
+    model.load_state_dict({name: own[name.replace(_COMPILED, "")] for name in state})
 
 
 def _read(path: Path) -> Mapping[str, Any]:

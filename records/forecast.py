@@ -143,6 +143,13 @@ def disjoint_windows(
     return Windows(*(part.reshape(count, length, -1).astype(np.float32) for part in (inputs, targets)))
 
 
+def row_order(time: tuple[str, ...]) -> str:
+    """A sentence on the columns that gave the rows' times."""
+    if time:
+        return f"Time is read from {', '.join(time)}."
+    return "Rows are taken in the file's order. If a column gives their time, name it with --time."
+
+
 def _window_shape(rows: int, length: int | None, max_lag: int | None) -> tuple[int, int]:
     if max_lag is not None:
         max_lag = check_count("max_lag", max_lag)

@@ -1,5 +1,6 @@
 """A run's config: a preset, a TOML file over it, and options over both, checked before any training."""
 
+import math
 import os
 import tomllib
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from ..nets.tasks import MultiLagTask
 from ..records.writing import PathLike, plain
 from ..theory.checks import check_choice
 from .config_fields import (
+    MOST_JOBS,
     AtLeastZero,
     CellName,
     Count,
@@ -21,10 +23,12 @@ from .config_fields import (
     Distinct,
     ErrorRate,
     Finite,
+    Lag,
     OptimizerName,
     Positive,
     ProbedLags,
     Rates,
+    SampleSize,
     Section,
     Seed,
     Share,
@@ -61,6 +65,7 @@ class TaskConfig(Section):
 class SeriesConfig(Section):
     file: pydantic.StrictStr
     target: pydantic.StrictStr
+    time: pydantic.StrictStr | None = None
     columns: Annotated[tuple[pydantic.StrictStr, ...], Distinct] | None = None
     length: Count | None = None
     horizon: Count = 1
@@ -87,9 +92,9 @@ class TrainingConfig(Section):
 class AuditConfig(Section):
     sequences: Count | None = None
     length: Count | None = None
-    max_lag: Count | None = None
+    max_lag: Lag | None = None
     lags: ProbedLags | None = None
-    n: Annotated[tuple[Count, ...], Distinct] | None = None
+    n: Annotated[tuple[SampleSize, ...], Distinct] | None = None
     strength: Positive | None = None
     error: ErrorRate
     confidence: Share
@@ -129,6 +134,11 @@ class Config(Section):
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
+        swept = (self.cells, self.optimizers, self.seeds, self.noise_alphas, self.train_sizes)
+        if (jobs := math.prod(len(values) for values in swept if values)) > MOST_JOBS:
+            raise ValueError(
+                f"the lists combine into {jobs:,} jobs, and a run takes up to {MOST_JOBS:,}: list fewer"
+            )
         if self.series is not None:
             return self
         task, audit = self.task, self.audit

@@ -1,16 +1,19 @@
 """The kinds of value in a config, and the wording of a mistake in one."""
 
 import difflib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, Literal, get_args
 
 import pydantic
-from pydantic import AfterValidator
 
+from ..nets.auditing.lags import LARGEST_LAG, MOST_LAGS, check_sample_size
 from ..nets.cells import CELLS
 from ..nets.optimizers import OPTIMIZERS
 from ..theory.checks import check_between, check_choice, check_count, check_finite, check_positive
+
+MOST_JOBS = 100_000
 
 # A check doesn't know which key it guards: `explain` puts the key in the place of this mark.
 _KEY = "\0"
@@ -47,10 +50,28 @@ def _rates(value: Any) -> dict[str, float]:
     }
 
 
+def _lag(value: Any, name: str = _KEY) -> int:
+    if (lag := check_count(name, value)) > LARGEST_LAG:
+        raise ValueError(f"{name} can be up to {LARGEST_LAG:,}, got {lag:,}: lower it, or take coarser steps")
+    return lag
+
+
 def _probed(value: Any) -> int | tuple[int, ...]:
-    if isinstance(value, list | tuple):
-        return tuple(sorted(_distinct(tuple(check_count(f"each of {_KEY}", lag) for lag in value))))
-    return _count(value)
+    listed = isinstance(value, list | tuple)
+    if (count := len(value) if listed else _count(value)) > MOST_LAGS:
+        raise ValueError(
+            f"{_KEY} asks for {count:,} lags, and up to {MOST_LAGS} can be probed: ask for fewer"
+        )
+    return tuple(sorted(_distinct(tuple(_lag(lag, f"each of {_KEY}") for lag in value)))) if listed else count
+
+
+def _bounded(values: Any) -> Any:
+    """Read no more of a range or a generator than it takes to refuse it."""
+    if isinstance(values, list | tuple | range | Iterator):
+        values = list(islice(values, MOST_JOBS + 1))
+        if len(values) > MOST_JOBS:
+            raise ValueError(f"{_KEY} lists more than {MOST_JOBS:,} values: list fewer")
+    return values
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -71,9 +92,11 @@ def _checked(check: Callable[[Any], Any]) -> pydantic.BeforeValidator:
     return pydantic.BeforeValidator(lambda value: check(value))
 
 
-Distinct = AfterValidator(_distinct)
+Distinct = pydantic.WrapValidator(lambda values, validate: _distinct(validate(_bounded(values))))
 Count = Annotated[int, _checked(_count)]
 CountFromZero = Annotated[int, _checked(partial(_count, least=0))]
+Lag = Annotated[int, _checked(_lag)]
+SampleSize = Annotated[int, _checked(partial(check_sample_size, _KEY))]
 Seed = Annotated[int, _checked(_seed)]
 Finite = Annotated[float, _checked(partial(check_finite, _KEY))]
 Positive = Annotated[float, _checked(_positive)]

@@ -1,7 +1,6 @@
 """What a sweep will cost, from the time that a few training steps of each cell take here."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,28 +30,6 @@ class _Pace:
 
     per_step: float
     per_input: float
-
-
-def check_memory(trials: Sequence[Trial]) -> None:
-    """Refuse what can't fit in this machine's memory, which might otherwise show only after training."""
-    if not hasattr(os, "sysconf"):
-        return
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for trial in trials:
-        shape, units = trial.source.shape, trial.net.hidden_size
-        width = shape.input_size + 1
-        numbers = {
-            "audit.sequences": shape.audit_sequences * shape.audit_length * width,
-            "train_sizes": shape.kept * shape.length * width,
-            "training.batch_size": _batch_size(trial) * shape.length * (width + units),
-            "net.hidden_size": 4 * units * (units + width),
-        }
-        key = max(numbers, key=numbers.__getitem__)
-        if 4 * numbers[key] > memory:
-            raise ValueError(
-                f"this run needs at least {4 * numbers[key] / 1e9:,.0f} GB, and the machine has "
-                f"{memory / 1e9:,.0f} GB: lower {key}, or the length of the sequences"
-            )
 
 
 def estimate_seconds(

@@ -1,7 +1,7 @@
 """Auditing a user's model from its files, into a folder with a report."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +13,13 @@ from torch import nn
 
 from .. import nets
 from ..figures.reports import redraw
+from ..nets.auditing.lags import check_sample_size
 from ..nets.auditing.preparation import has_output_per_step
 from ..nets.devices import choose_device
 from ..nets.loading import build_model, load_weights
 from ..records.audit_result import AuditResult
 from ..records.folder import CONFIG, default_folder, describe, open_folder
-from ..records.forecast import disjoint_windows
+from ..records.forecast import disjoint_windows, row_order
 from ..records.sequences import read_sequences
 from ..records.series import read_series
 from ..records.summary import SUMMARY, versions, write_summary
@@ -46,6 +47,7 @@ class Settings:
     lag: int | None
     bias: float
     seed: int
+    time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class _Data:
     lengths: np.ndarray | None = None
     direction: int = 0
     notes: tuple[str, ...] = ()
+    used: tuple[str, ...] = ()
 
 
 def audit_files(
@@ -66,8 +69,10 @@ def audit_files(
     out: Path | None,
     device: str | None,
     progress: Progress,
+    announce: Callable[[str], None] = lambda sentence: None,
 ) -> Outcome:
     check_between("bias", settings.bias, 0, 1)
+    sizes = None if settings.n is None else [check_sample_size("n", size) for size in settings.n]
     chosen = choose_device(device)
     torch.manual_seed(check_count("seed", settings.seed, least=0))
     model = build_model(factory)
@@ -86,6 +91,10 @@ def audit_files(
         "data": _fingerprint(data),
         **describe(settings),
     }
+    if settings.time is None:
+        del config["time"]  # A folder's default name is a digest of its config, which may lack this key.
+    for sentence in given.used:
+        announce(sentence)
     folder = out or default_folder("audit", "audit", config)
     with _unclaimed_on_failure(folder), open_folder(folder, "audit", config):
         result = nets.audit(
@@ -94,7 +103,7 @@ def audit_files(
             given.targets,
             lengths=given.lengths,
             max_lag=max_lag,
-            n=None if settings.n is None else [check_count("n", size) for size in settings.n],
+            n=sizes,
             strength=settings.strength,
             direction=given.direction if settings.direction is None else settings.direction,
             loss=settings.loss,
@@ -131,9 +140,9 @@ def _unclaimed_on_failure(folder: Path) -> Iterator[None]:
 
 
 def _sequences(path: Path, settings: Settings) -> _Data:
-    if settings.columns or settings.length or settings.standardise:
+    if settings.columns or settings.length or settings.standardise or settings.time:
         raise ValueError(
-            "--columns, --length and --standardise cut a series into windows: add --target COLUMN"
+            "--columns, --time, --length and --standardise cut a series into windows: add --target COLUMN"
         )
     if file_kind(path) != "npz":
         raise ValueError(
@@ -145,7 +154,7 @@ def _sequences(path: Path, settings: Settings) -> _Data:
 
 def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _Data:
     """Disjoint windows whose channels are in the order asked for, since the model was trained on one order."""
-    series = read_series(path, target, columns=settings.columns or [])
+    series = read_series(path, target, columns=settings.columns or [], time=settings.time)
     columns = list(map(read_table(path).find, settings.columns)) if settings.columns else [series.target]
     inputs, targets = disjoint_windows(
         series.values[:, [series.columns.index(name) for name in columns]],
@@ -174,7 +183,8 @@ def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _D
     elif not settings.batch_first:
         targets = targets.swapaxes(0, 1)
     direction = columns.index(series.target) if series.target in columns else 0
-    return _Data(inputs, targets, None, direction, (*series.notes, note))
+    used = (f"Forecasting {series.target} from {', '.join(columns)}.", row_order(series.time))
+    return _Data(inputs, targets, None, direction, (*series.notes, note), used)
 
 
 def _max_lag(settings: Settings, steps: int) -> int | None:

@@ -1,7 +1,7 @@
 """Where a trial's sequences come from: the synthetic task, or a user's series."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -70,11 +70,21 @@ class TaskSource:
         return self.task.sample(n, length, seed=generator)
 
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """All of a series that training sees. Stored jobs are recognised by these four fields, so add none."""
+
+    values: np.ndarray
+    columns: tuple[str, ...]
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class SeriesSource:
     """Forecasting a series. It travels to a worker as rows, and is cut into windows there."""
 
-    series: Series
+    series: Rows
     length: int
     max_lag: int
     horizon: int
@@ -85,7 +95,8 @@ class SeriesSource:
 
     @cached_property
     def _forecast(self) -> Forecast:
-        return make_forecast(self.series, length=self.length, max_lag=self.max_lag, horizon=self.horizon)
+        series = Series(self.series.values, self.series.columns)
+        return make_forecast(series, length=self.length, max_lag=self.max_lag, horizon=self.horizon)
 
     @property
     def shape(self) -> Shape:

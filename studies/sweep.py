@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..nets.auditing.lags import LARGEST_LAG
 from ..nets.devices import choose_device
 from ..records.folder import default_folder, describe, digest
-from ..records.forecast import make_forecast
-from ..records.series import Series, read_series
+from ..records.forecast import make_forecast, row_order
+from ..records.series import read_series
 from ..records.summary import versions, write_summary
 from ..records.writing import PathLike
 from ..simulate.progress import Progress, silent
 from .config import Config, load_config
-from .estimate import check_memory, estimate_seconds, in_words
+from .estimate import estimate_seconds, in_words
 from .jobs import JobRunner, open_runner
 from .outcome import Outcome
-from .sources import SeriesSource
+from .preflight import check_memory, check_parameters, shortfall
+from .sources import Rows, SeriesSource
 from .sweep_summary import aggregates, run_entry, training_notes
 from .trials import Trial, list_trials
 
@@ -31,6 +33,7 @@ def run(
     seeds: Sequence[int] | None = None,
     data: PathLike | None = None,
     target: str | None = None,
+    time: str | None = None,
     device: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -52,6 +55,8 @@ def run(
         Replace the config's lists.
     data, target
         A file with a time series, and its column to forecast, in place of the synthetic task.
+    time
+        The column of `data` that gives each row's time. By default it is found from the file.
     device
         ``cpu``, ``cuda`` or ``cuda:K``. By default a GPU if there is one.
     workers
@@ -61,7 +66,8 @@ def run(
     progress
         Called with the name of a stage, the units done, and the units in all.
     announce
-        Called before the work starts, with sentences that give the columns used and the estimated time.
+        Called before the work starts, with sentences that give the columns used, whether the data are too
+        few for a window, and the estimated time.
 
     Returns
     -------
@@ -81,11 +87,13 @@ def run(
     """
     from ..figures.reports import redraw
 
-    settings = load_config(config, _overrides(cells, seeds, data, target))
+    settings = load_config(config, _overrides(cells, seeds, data, target, time))
     series = _load_series(settings)
     trials = list_trials(settings, series.source if series else None)
+    check_parameters(trials)
     if scheduler is None:
-        check_memory(trials)
+        check_memory(trials, choose_device(device))
+    too_few = shortfall(trials[0])
     identity = _identity(settings, series)
     folder = default_folder(_name(config, settings), "run", identity) if out is None else Path(out)
     with open_runner(
@@ -94,6 +102,8 @@ def run(
         if announce:
             for sentence in series.sentences() if series else ():
                 announce(sentence)
+            if too_few:
+                announce(too_few)
             announce(_plan(trials, runner))
         outcomes = runner.run(
             [trial.job for trial in trials], checkpoint_seconds=settings.training.checkpoint_seconds
@@ -119,41 +129,50 @@ class _UserSeries:
     columns: tuple[str, ...]
     skipped: dict[str, str]
     notes: tuple[str, ...]
+    time: tuple[str, ...]
 
     def entry(self) -> dict[str, Any]:
         return {
             "file": self.file,
             "target": self.columns[0],
             "columns": self.columns,
+            "time": self.time,
             "skipped": self.skipped,
         }
 
     def sentences(self) -> list[str]:
         used = f"Forecasting {self.columns[0]} from {', '.join(self.columns)}."
         skipped = ", ".join(f"{name} ({why})" for name, why in self.skipped.items())
-        return [used, f"Skipped {skipped}."] if skipped else [used]
+        return [used, *[f"Skipped {skipped}."] * bool(skipped), row_order(self.time)]
 
 
 def _load_series(config: Config) -> _UserSeries | None:
     if (asked := config.series) is None:
         return None
-    series = read_series(asked.file, asked.target, columns=asked.columns)
+    series = read_series(asked.file, asked.target, columns=asked.columns, time=asked.time)
     max_lag = config.audit.max_lag
     if max_lag is None and isinstance(config.audit.lags, tuple):
         max_lag = config.audit.lags[-1]
     forecast = make_forecast(series, length=asked.length, max_lag=max_lag, horizon=asked.horizon)
+    if forecast.max_lag > LARGEST_LAG:
+        raise ValueError(
+            f"series.length = {forecast.length:,} probes lags up to {forecast.max_lag:,}, and the limit is "
+            f"{LARGEST_LAG:,}: lower it, or set audit.max_lag"
+        )
     config.audit.probed_lags(forecast.max_lag)
     source = SeriesSource(
-        Series(series.values, series.columns), forecast.length, forecast.max_lag, asked.horizon
+        Rows(series.values, series.columns), forecast.length, forecast.max_lag, asked.horizon
     )
-    return _UserSeries(asked.file, source, forecast.columns, forecast.skipped, forecast.notes)
+    return _UserSeries(asked.file, source, forecast.columns, forecast.skipped, forecast.notes, series.time)
 
 
-def _overrides(cells: Any, seeds: Any, data: PathLike | None, target: str | None) -> dict[str, Any]:
-    series = {"file": data, "target": target}
+def _overrides(
+    cells: Any, seeds: Any, data: PathLike | None, target: str | None, time: str | None
+) -> dict[str, Any]:
+    series = {"file": data, "target": target, "time": time}
     given = {
         "cells": [cells] if isinstance(cells, str) else cells,
-        "seeds": list(seeds) if isinstance(seeds, range) else seeds,
+        "seeds": seeds,
         "series": {key: value for key, value in series.items() if value is not None} or None,
     }
     return {key: value for key, value in given.items() if value is not None}
@@ -163,7 +182,7 @@ def _identity(config: Config, series: _UserSeries | None) -> dict[str, Any]:
     """What a folder is recognised by. A series counts by its contents, wherever its file has moved."""
     identity = describe(config)
     if series:
-        del identity["series"]["file"]
+        del identity["series"]["file"], identity["series"]["time"]
         identity["series"] |= {"target": series.columns[0], "contents": digest(series.source.series)[:16]}
     return identity
 

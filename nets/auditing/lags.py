@@ -3,12 +3,24 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ...theory.checks import check_count
+
 LARGEST_LAG = 4096
 MOST_LAGS = 512
+LARGEST_N = 10**18
+"""Sample sizes are stored as 64-bit integers."""
 
 _DEFAULT_COUNT = 24
 _DEFAULT_REACH = 256
 _CLIFF = 1e-4
+
+
+def check_sample_size(name: str, value: object) -> int:
+    if (size := check_count(name, value)) > LARGEST_N:
+        raise ValueError(
+            f"{name} can be up to {LARGEST_N:.0e}, got {size:.3g}: ask for a smaller sample size"
+        )
+    return size
 
 
 def choose_max_lag(max_lag: int | None, lengths: NDArray[np.int64], per_step: bool) -> int:

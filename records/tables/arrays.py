@@ -14,31 +14,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib import format as npy
 
+from ..machine import check_fits
 from .source import MAX_ARRAY_BYTES, check_shape, check_size, reporting_damage
 from .table import Table, distinct_names
 
 Columns = Sequence[tuple[str, pa.Array]]
 
+_KEEP_LESS = "keep only the rows and columns that you need"
 
-def load_npz(path: Path) -> dict[str, np.ndarray]:
+
+def load_npz(path: Path, *, as_table: bool = False) -> dict[str, np.ndarray]:
     arrays = {}
     with reporting_damage(path), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        check_size(path, sum(member.file_size for member in members), MAX_ARRAY_BYTES)
+        size = sum(member.file_size for member in members)
+        _check_room(path, size, size * as_table)
         for member in members:
             with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = _load_array(path, file)
+                arrays[member.filename.removesuffix(".npy")] = _load_array(path, file, as_table=as_table)
     return arrays
 
 
 def read_npy(path: Path) -> Table:
     with path.open("rb") as file:
-        return _table(path, _array_columns(path, "", _load_array(path, file)))
+        return _table(path, _array_columns(path, "", _load_array(path, file, as_table=True)))
 
 
 def read_npz(path: Path) -> Table:
     """Each array is a column, or several. Single values, and arrays of other lengths, are left out."""
-    arrays = {name: array for name, array in load_npz(path).items() if array.size > 1}
+    arrays = {name: array for name, array in load_npz(path, as_table=True).items() if array.size > 1}
     return _table(path, [pair for name in arrays for pair in _array_columns(path, name, arrays[name])])
 
 
@@ -49,13 +53,20 @@ def read_parquet(path: Path) -> Table:
         rows, columns = file.metadata.num_rows, file.metadata.num_columns
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         check_shape(path, rows, columns)
-        check_size(path, max(8 * rows * columns, sum(g.total_byte_size for g in groups)), MAX_ARRAY_BYTES)
+        size = max(8 * rows * columns, sum(group.total_byte_size for group in groups))
+        _check_room(path, size, 0)
         table = file.read()
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     return _table(path, [(name, cells.combine_chunks()) for name, cells in zip(names, table, strict=True)])
 
 
-def _load_array(path: Path, file: IO[bytes]) -> np.ndarray:
+def _check_room(path: Path, size: int, copied: int) -> None:
+    """Refuse, before it is read, a file of `size` bytes whose columns take `copied` bytes more."""
+    check_size(path, size, MAX_ARRAY_BYTES)
+    check_fits(f"reading {path}", size + copied, _KEEP_LESS)
+
+
+def _load_array(path: Path, file: IO[bytes], *, as_table: bool) -> np.ndarray:
     with reporting_damage(path, ValueError, TokenError):
         old = npy.read_magic(file) == (1, 0)
         shape, _, dtype = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
@@ -64,7 +75,10 @@ def _load_array(path: Path, file: IO[bytes]) -> np.ndarray:
             f"{path} holds pickled Python objects, which could run code and are not read: save arrays of "
             "numbers, with sequences padded to one length"
         )
-    check_size(path, math.prod(shape) * dtype.itemsize, MAX_ARRAY_BYTES)
+    count = math.prod(shape)
+    _check_room(path, count * dtype.itemsize, count * (8 if dtype.kind == "f" else dtype.itemsize) * as_table)
+    if as_table and 0 < len(axes := [size for size in shape if size != 1]) <= 2:
+        check_shape(path, axes[0], math.prod(axes[1:]))
     file.seek(0)
     with reporting_damage(path, ValueError):
         array = npy.read_array(file, allow_pickle=False)

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 from learnwindow import nets
-from learnwindow.nets.loading import load_weights
+from learnwindow.nets.loading import build_model, load_weights
 
 SOURCE = """
 from torch import nn
@@ -27,6 +27,13 @@ class Net(nn.Module):
 def build():
     print("building")
     return Net()
+
+def compiled():
+    import torch
+    model = Net()
+    model.head = torch.compile(model.head)
+    model.compile(backend=lambda graph, inputs: 1 / 0)
+    return torch.compile(model)
 
 def last():
     return Net(last=True)
@@ -85,6 +92,8 @@ def test_series_is_cut_in_the_order_of_the_columns(cli, net_class, monkeypatch):
         ("my_net:build --data d.npz --weights deeper.pt", "weights that the model lacks"),
         ("my_net:build --data d.npz --lag 5 --max-lag 3", "raise --max-lag"),
         ("my_net:build --data s.csv --target load", "were load: name others with --columns"),
+        ("my_net:build --data d.npz --n 1e30", "n can be up to"),
+        ("my_net:build --data d.npz --time t", "add --target"),
         ("my_net:build --data d.npz --loss hinge", "loss must be"),
     ],
 )
@@ -108,3 +117,46 @@ def test_prefixed_keys_load(net_class, prefix):
     )
     load_weights(model, "w.pt")
     assert torch.equal(model.rnn.weight_hh_l0, saved.rnn.weight_hh_l0)
+
+
+def test_a_compiled_model_loads_and_is_audited_uncompiled(net_class):
+    saved, model = net_class(), build_model("my_net:compiled")
+    torch.save(saved.state_dict(), "w.pt")
+    load_weights(model, "w.pt")
+    assert [type(part).__name__ for part in model.modules()] == ["Net", "LSTM", "Linear"]
+    x = torch.randn(2, 5, 2)
+    assert torch.equal(model(x), saved(x))
+
+
+def tied(*names):
+    model = torch.nn.ModuleDict({name: torch.nn.Linear(3, 3) for name in names})
+    model[names[1]].weight = model[names[0]].weight
+    return model
+
+
+@pytest.mark.parametrize("names", ["eh", "he"])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_tied_weights_load_under_whichever_name_was_kept(tmp_path, names, wrapped):
+    saved, model = tied(*names), tied(*names)
+    safetensors.torch.save_model(torch.nn.ModuleDict({"m": saved}) if wrapped else saved, str(tmp_path / "w"))
+    load_weights(model, tmp_path / "w")
+    torch.testing.assert_close(model.state_dict(), saved.state_dict(), rtol=0, atol=0)
+
+
+def test_weights_trained_apart_are_not_tied(tmp_path):
+    torch.save(tied(*"eh").state_dict() | {"h.weight": torch.ones(3, 3)}, tmp_path / "w")
+    with pytest.raises(ValueError, match="untie them"):
+        load_weights(tied(*"eh"), tmp_path / "w")
+
+
+def test_the_time_column_orders_the_rows_and_is_named(cli, net_class, monkeypatch):
+    monkeypatch.setattr("learnwindow.studies.own_model.redraw", lambda folder: None)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(101, 2)), columns=["load", "temp"])
+    table.to_csv("ordered.csv", index=False)
+    table.assign(k=table.index).sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    options = "my_net:build --target load --columns temp,load --length 10 --json --data"
+    ordered = cli("audit", *options.split(), "ordered.csv")
+    shuffled = cli("audit", *options.split(), "shuffled.csv", "--time", "k")
+    assert json.loads(shuffled.out)["runs"] == json.loads(ordered.out)["runs"]
+    assert "Forecasting load from temp, load.\nTime is read from k." in shuffled.err
+    assert "time" not in json.loads(ordered.out)["config"]

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -80,6 +81,15 @@ def test_a_repeated_command_redoes_nothing_and_another_config_is_refused(cli, tm
         ("task.weights = [1.0]", [], "3 lags and 1 weights"),
         ("epochs = 3", [], "epochs is not a known key"),
         ("audit.sequences = 1e15", [], "lower audit.sequences"),
+        ("audit.max_lag = 4097\naudit.length = 8200", [], "audit.max_lag can be up to 4,096"),
+        ("audit.lags = 513\naudit.max_lag = 600\naudit.length = 1200", [], "up to 512"),
+        (f"audit.lags = {list(range(1, 514))}\naudit.max_lag = 600\naudit.length = 1200", [], "up to 512"),
+        ("audit.n = [1e30]", [], "each of audit.n can be up to 1e+18"),
+        ("net.hidden_size = 30000", [], "lower net.hidden_size"),
+        ("net.hidden_size = 5000", [], "the audit takes up to 50,000,000"),
+        ("training.validation_size = 1e15", [], "lower training.validation_size"),
+        ("training.batch_size = 1e308", [], "lower training.batch_size"),
+        ("", ["--time", "t"], "--data"),
         ("", ["--seeds", "1.5"], "--seeds takes whole numbers"),
         ("", ["--cells", ""], "cells is empty"),
         ("", ["--data", "absent.csv", "--target", "y"], "absent.csv"),
@@ -167,3 +177,13 @@ def test_a_series_is_recognised_by_its_contents(cli, tmp_path, without_figures):
     assert run("a.csv").status == 0
     assert "is finished" in run("moved.csv").err
     assert "series.contents is" in run("edited.csv").err
+
+
+def test_the_time_column_orders_the_rows_and_is_named(cli, tmp_path, without_figures):
+    table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=300)})
+    table.to_csv("ordered.csv", index=False)
+    table.assign(k=table.index).sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    options = ["run", "smoke", "--cells", "const", "--target", "y", "--out", "out", "--data"]
+    assert "Rows are taken in the file's order" in cli(*options, "ordered.csv").err
+    again = cli(*options, "shuffled.csv", "--time", "k")
+    assert "Time is read from k." in again.err and "is finished" in again.err

@@ -71,3 +71,11 @@ def test_a_mistake_gets_one_message(cli, table, arguments, message):
     outcome = cli("tail", table, *arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_the_column_used_is_named(cli, tmp_path):
+    pd.DataFrame({"step": range(300), "grad": simulate.sample_stable(1.5, 300)}).to_csv(
+        tmp_path / "g.csv", index=False
+    )
+    assert "300 values from 'grad'" in cli("tail", tmp_path / "g.csv").out
+    assert "300 values from 'grad'" in cli("tail", tmp_path / "g.csv", "--json").err

@@ -1,0 +1,112 @@
+"""What can be told about a sweep's trials before any of them trains."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ..nets.auditing.api import FEWEST_SEQUENCES
+from ..nets.auditing.lags import default_lags
+from ..nets.auditing.planting import TooFewSteps, fit_plant
+from ..nets.auditing.preparation import MOST_PARAMETERS
+from ..nets.cells import CELLS
+from ..records.machine import check_fits
+from .sources import SeriesSource
+from .trials import Trial
+
+# The weights, their gradient, and the copy that is kept of the best ones.
+_COPIES_IN_TRAINING = 3
+
+
+def check_parameters(trials: Sequence[Trial]) -> None:
+    """Refuse a net that could be trained, but not audited."""
+    for trial in _one_of_each_size(trials):
+        if (count := count_parameters(trial)) > MOST_PARAMETERS:
+            raise ValueError(
+                f"{trial.cell} with {trial.net.hidden_size:,} units and {trial.source.shape.input_size:,} inputs "
+                f"has {count:,} parameters, and the audit takes up to {MOST_PARAMETERS:,}: lower net.hidden_size"
+            )
+
+
+def check_memory(trials: Sequence[Trial], device: torch.device) -> None:
+    """Refuse what can't fit, by the largest of its arrays. Sequences are drawn on the host, then sent over."""
+    on_gpu = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None
+    for trial in _one_of_each_size(trials):
+        shape, units = trial.source.shape, trial.net.hidden_size
+        width = shape.input_size + 1
+        # A series is validated on the windows that it has, however many are asked for.
+        drawn = 0 if isinstance(trial.source, SeriesSource) else trial.training.validation_size
+        data = {
+            "audit.sequences or audit.length": shape.audit_sequences * shape.audit_length * width,
+            "train_sizes or task.length": shape.kept * shape.length * width,
+            "training.validation_size or task.length": drawn * shape.length * width,
+        }
+        rows = min(trial.training.batch_size, trial.train_size or trial.training.batch_size)
+        # The audit keeps a direction in parameter space for each lag.
+        copies = _COPIES_IN_TRAINING + len(_probed_lags(trial))
+        work = {
+            "training.batch_size, or the length of the sequences": rows * shape.length * (width + units),
+            "net.hidden_size, or probe fewer audit.lags": copies * count_parameters(trial),
+        }
+        for numbers, limit in ((data, None), (data | work, on_gpu)):
+            key = max(numbers, key=numbers.__getitem__)
+            check_fits("this run", 4 * numbers[key], f"lower {key}", limit=limit)
+
+
+def shortfall(trial: Trial) -> str | None:
+    """Say that the audit will have too few sequences for any window, if it will."""
+    source, needed = trial.source, FEWEST_SEQUENCES
+    count = source.shape.audit_sequences
+    if isinstance(source, SeriesSource):
+        needed = _windows_needed(source, _probed_lags(trial))
+        lack = (
+            f"the series' later half gives {count:,} disjoint windows of {source.length:,} rows, and any takes "
+            f"at least {needed:,}. Bring about {2 * (needed * source.length + source.horizon):,} rows in all, "
+            "or lower series.length"
+        )
+    else:
+        lack = f"audit.sequences is {count:,}, and any takes at least {needed:,}"
+    if count >= needed:
+        return None
+    return f"This run will measure envelopes, but no learnability window: {lack}."
+
+
+def count_parameters(trial: Trial) -> int:
+    """Without building the net. A cell of two units shows which of its blocks have a row for each unit."""
+    units = trial.net.hidden_size
+    blocks = CELLS[trial.cell](1, 2, generator=torch.Generator()).block_sizes()
+    rows = sum(units if size == 2 else size for size in blocks)
+    return rows * (trial.source.shape.input_size + units + 1) + 2 * units * trial.net.layer_norm + units + 1
+
+
+def _windows_needed(source: SeriesSource, lags: Sequence[int]) -> int:
+    """The audit regresses the target's past on later inputs, which takes the data alone."""
+    inputs = source.audit()[0]
+    if len(inputs) < FEWEST_SEQUENCES:
+        return FEWEST_SEQUENCES
+    batches = np.array_split(inputs, math.ceil(len(inputs) / 256))
+    try:
+        fit_plant(
+            lambda: ((batch.astype(np.float64), np.full(len(batch), source.length)) for batch in batches),
+            source.direction.astype(np.float64),
+            np.union1d(lags, source.max_lag),
+        )
+    except TooFewSteps as lack:
+        return math.ceil(lack.factor * len(inputs))
+    except ValueError as error:
+        raise ValueError(
+            f"in the series' later half, the past of {source.series.columns[0]!r} follows exactly from later "
+            "rows, as that of a constant, a ramp or a sine does, so it takes no memory to know: choose another "
+            "target, or leave out the columns that were computed from it"
+        ) from error
+    return FEWEST_SEQUENCES
+
+
+def _probed_lags(trial: Trial) -> list[int]:
+    max_lag = trial.source.max_lag
+    return trial.audit.probed_lags(max_lag) or default_lags(np.ones(max_lag + 1)).tolist()
+
+
+def _one_of_each_size(trials: Sequence[Trial]) -> list[Trial]:
+    return list({(trial.cell, trial.train_size): trial for trial in trials}.values())
