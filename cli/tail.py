@@ -24,7 +24,7 @@ def tail(
 
     from ..records.tables import read_column
     from ..simulate.tails import estimate_tail
-    from ..studies.tail import write_tail_report
+    from ..studies.tail import check_tail_folder, write_tail_report
 
     name, values = read_column(file, column=column)
     missing = np.isnan(values)
@@ -35,8 +35,10 @@ def tail(
         )
     values = values[~missing]
     output.print_text(f"Read {values.size:,} values from {name!r} in {file.name}.", stderr=json)
-    estimate = estimate_tail(values, method=method, confidence=confidence, k=k, seed=seed)
     settings = {"file": file.name, "column": column, "method": method, "confidence": confidence, "k": k}
+    if out is not None:
+        check_tail_folder(out, values, settings | {"seed": seed})
+    estimate = estimate_tail(values, method=method, confidence=confidence, k=k, seed=seed)
     report = None if out is None else write_tail_report(out, values, estimate, settings | {"seed": seed})
     if json:
         output.print_json(estimate)

@@ -1,4 +1,4 @@
-"""`learnwindow tail`: a file's sample, and the folder that shows the evidence for its verdict."""
+"""`learnwindow tail`: the folder that shows the evidence for a verdict."""
 
 import hashlib
 from collections.abc import Mapping
@@ -9,7 +9,6 @@ import numpy as np
 
 from ..records.folder import check_folder, open_folder
 from ..records.summary import versions, write_summary
-from ..records.tables import read_numbers
 from ..records.tail_curves import TailCurves
 from ..records.writing import PathLike
 from ..simulate.estimators import hill_curve
@@ -20,17 +19,6 @@ from ..simulate.tails import TailEstimate
 from ..theory.stable import SymmetricStable
 
 _POINTS = 120
-
-
-def read_sample(path: PathLike, *, column: str | None = None, skip_missing: bool = False) -> Array:
-    values = read_numbers(path, column=column)
-    missing = np.isnan(values)
-    if missing.any() and not skip_missing:
-        raise ValueError(
-            f"{path}: {missing.sum():,} of the {values.size:,} values are missing or NaN: add --skip-missing to "
-            "leave them out, unless they stand for values that overflowed"
-        )
-    return values[~missing]
 
 
 def check_tail_folder(folder: PathLike, values: Array, config: Mapping[str, Any]) -> None:
