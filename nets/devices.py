@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -11,6 +12,8 @@ import filelock
 import numpy as np
 import threadpoolctl
 import torch
+
+from ..simulate.cuda import obstacle
 
 _gpu_locks: list[filelock.BaseFileLock] = []
 _threads_set_aside: list[int] = []
@@ -22,13 +25,13 @@ def check_device_name(name: str | None) -> None:
 
 
 def choose_device(name: str | None = None, *, exclusive: bool = False) -> torch.device:
-    """The device called `name`; by default a GPU if there is one, and otherwise the CPU.
+    """The device called `name`; by default a GPU if torch can compute on it, and otherwise the CPU.
 
     With `exclusive`, an unnumbered GPU is one that no other worker on this machine has taken.
     """
     check_device_name(name)
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "cpu" or (name is None and count == 0):
+    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    if name in ("cpu", None) and count == 0:
         return torch.device("cpu")
     if count == 0:
         raise ValueError(
@@ -37,7 +40,18 @@ def choose_device(name: str | None = None, *, exclusive: bool = False) -> torch.
     number = str(name).partition(":")[2]
     if number and int(number) >= count:
         raise ValueError(f"device {name} was asked for, but the CUDA devices end at cuda:{count - 1}")
-    return torch.device("cuda", int(number) if number else _own_gpu(count) if exclusive else 0)
+    index = int(number) if number else _own_gpu(count) if exclusive else 0
+    if (cause := obstacle(index)) is None:
+        return torch.device("cuda", index)
+    if name is not None:
+        raise ValueError(f"device {name} was asked for, but {cause}, or use device cpu")
+    _warn_once(f"the CPU is used, since {cause}")
+    return torch.device("cpu")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 @cache
@@ -55,11 +69,26 @@ def _own_gpu(count: int) -> int:
 
 
 def to_device(array: np.ndarray, device: torch.device | str) -> torch.Tensor:
-    """Send an array to a device without waiting for the work queued there. On the CPU it may be shared."""
+    """Send an array to a device, without waiting for the work queued on a GPU. On the CPU it may be shared."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if torch.device(device).type == "cuda":
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=True)
+        return tensor.pin_memory().to(device, non_blocking=True)
+    # Only pinned memory is sure to outlive a copy that isn't waited for.
+    return tensor.to(device)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's generators for the CPU, its default device and `device`, and put them back afterwards.
+
+    `torch.manual_seed` would also reseed every other GPU, for good.
+    """
+    used = [torch.empty(0, device=each).device for each in (None, device)]
+    gpus = list({each.index for each in used if each.type == "cuda"})
+    with torch.random.fork_rng(gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(seed)
+        yield
 
 
 @contextmanager

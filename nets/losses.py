@@ -3,6 +3,7 @@
 import torch
 
 from .batches import Batch
+from .precision import widened
 
 
 def squared_error(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
@@ -20,7 +21,7 @@ def held_out_error(
         for batch in zip(inputs.split(batch_size), targets.split(batch_size), strict=True)
     ]
     totals, counts = (torch.stack(part) for part in zip(*parts, strict=True))
-    return totals.double().sum() / counts.sum().clamp(min=1)
+    return widened(totals).sum() / widened(counts).sum().clamp(min=1)
 
 
 def _summed(model: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -13,7 +13,11 @@ def take_snapshot(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> S
     tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer.{index}.{name}": value for name, value in state.items() if value is not None}
-    return {name: torch.as_tensor(tensor).detach().clone() for name, tensor in tensors.items()}
+    return {name: _copied(value) for name, value in tensors.items()}
+
+
+def _copied(value: torch.Tensor | float) -> torch.Tensor:
+    return value.detach().clone() if isinstance(value, torch.Tensor) else torch.tensor(value, device="cpu")
 
 
 def restore_snapshot(snapshot: Snapshot, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
@@ -37,4 +41,4 @@ def to_arrays(tensors: Mapping[str, torch.Tensor], prefix: str = "") -> dict[str
 
 
 def to_tensors(arrays: Mapping[str, np.ndarray]) -> Snapshot:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+    return {name: torch.tensor(array, device="cpu") for name, array in arrays.items()}

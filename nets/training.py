@@ -173,7 +173,7 @@ class _Descent:
             for step in range(start, stop):
                 starting(step)
                 losses.append(self.update(step))
-        return float(torch.stack(losses).double().mean())
+        return float(torch.stack(losses).cpu().double().mean())
 
     def update(self, step: int) -> torch.Tensor:
         if self.schedule:
@@ -183,7 +183,7 @@ class _Descent:
         value = self.loss(self.model, self.batches(step))
         value.backward()
         if self.clip is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.clip)
         self.optimizer.step()
         return value.detach()
 

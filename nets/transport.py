@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .precision import has_float64
+
 
 @dataclass(frozen=True)
 class Transport:
@@ -35,6 +37,11 @@ class Transport:
         """The factors of a memory c that feeds back only through h, from `coupling` = diag(∂c_t/∂h_{t-1})."""
         return cls(retention, coupling * functional.pad(exit[:, :-1], (0, 0, 1, 0)), exit)
 
+    def cpu(self) -> "Transport":
+        exit = None if self.exit is None else self.exit.cpu()
+        extra = {name: factor.cpu() for name, factor in self.extra.items()}
+        return Transport(self.retention.cpu(), self.rest.cpu(), exit, extra)
+
 
 def first_order_envelope(
     transport: Transport, rates: Tensor, lags: Sequence[int] | np.ndarray, anchors: Tensor
@@ -61,6 +68,8 @@ def first_order_envelope(
     wanted, shape = [int(lag) for lag in lags], transport.retention.shape
     if not wanted or min(wanted) < 0 or max(wanted) >= shape[1]:
         raise ValueError(f"lags must be one or more numbers from 0 to {shape[1] - 1}, got {wanted}")
+    if not has_float64(rates.device):
+        transport, rates, anchors = transport.cpu(), rates.cpu(), anchors.cpu()
     rates, anchors = rates.expand(shape), anchors.expand(shape[:2])
     factors = [rates, transport.retention, transport.rest, transport.exit, *transport.extra.values()]
     suits_kernel = len(transport.extra) in (0, 2) and all(
@@ -84,7 +93,7 @@ def first_order_envelope(
 def _running_product(
     transport: Transport, rates: Tensor, lags: list[int], anchors: Tensor
 ) -> dict[str, np.ndarray]:
-    """The same sums on any device, which is waited for only at the end."""
+    """The same sums on any device with float64, which is waited for only at the end."""
     max_lag, length = max(lags), rates.shape[1]
 
     def back(factor: Tensor, steps: int) -> Tensor:

@@ -1,6 +1,8 @@
 """The sampler and the detectors' sums in torch, for GPUs. The draws are the CPU's, up to rounding."""
 
 import math
+import warnings
+from functools import cache
 
 import numpy as np
 import torch
@@ -44,6 +46,28 @@ def require(device: str) -> None:
     asked, found = torch.device(device), torch.cuda.device_count()
     if asked.type == "cuda" and (asked.index or 0) >= found:
         raise ValueError(f"device {device} is not available, since torch finds {found} CUDA GPUs: use cpu")
+    if asked.type == "cuda" and (cause := obstacle(asked.index or 0)):
+        raise ValueError(f"device {device} is not available, since {cause}, or use cpu")
+
+
+@cache
+def obstacle(index: int) -> str | None:
+    """Why this build of torch can't compute on a GPU that it lists, and the remedy. None if it can.
+
+    Torch lists every GPU that the driver has, also those for which it was built without kernels.
+    """
+    try:
+        # Torch's own warnings on such a GPU run to many lines, and are followed by no error.
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=torch.device("cuda", index)).add(1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        if "out of memory" not in cause:
+            return (
+                f"torch {torch.__version__} can't compute on cuda:{index} ({cause}): install a build of torch "
+                "for this GPU and its driver, from https://pytorch.org/get-started/locally/"
+            )
+    return None
 
 
 def _look_up(table: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@ import queue
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -132,6 +133,7 @@ def _start_worker(lifeline: Connection, threads: int) -> None:
     """Take a share of the cores, leave Ctrl-C and standard output to the parent, and end when it does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr
+    warnings.filterwarnings("ignore", "the CPU is used")  # The parent has the same GPUs, and has said so.
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[pool] = str(threads)
     threadpoolctl.threadpool_limits(threads)

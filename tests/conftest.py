@@ -20,6 +20,17 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture
+def triton():
+    """Skip the test unless Triton is there, in a version that the kernels support."""
+    from learnwindow.nets.kernels.gpu.vetting import require_triton
+
+    try:
+        require_triton()
+    except ImportError as error:
+        pytest.skip(f"no kernels: {error}")
+
+
+@pytest.fixture
 def cli(capsys, monkeypatch):
     """Run the `learnwindow` command in this process."""
     from learnwindow.cli.main import main

@@ -12,11 +12,12 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..cells import Cell
+from ..precision import full_float32
 
 
 @contextmanager
 def borrowed(model: nn.Module) -> Iterator[None]:
-    """Hold `model` in evaluation mode with gradients on, then restore all that running it may have changed.
+    """Hold `model` in evaluation mode with gradients on and float32 in full, then restore all that has changed.
 
     The model is used in place because copying fails on some, such as a weight-normed LSTM.
     """
@@ -26,6 +27,7 @@ def borrowed(model: nn.Module) -> Iterator[None]:
         stack.enter_context(random_state_kept())
         for device in {parameter.device.type for parameter in model.parameters()}:
             stack.enter_context(torch.autocast(device, enabled=False))
+        stack.enter_context(full_float32())
         # cuDNN refuses a recurrent backward pass in evaluation mode, and rounds convolutions to TF32.
         stack.enter_context(replaced(torch.backends.cudnn, "enabled", False))
         for tensor in (*model.parameters(), *model.buffers()):

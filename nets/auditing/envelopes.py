@@ -138,7 +138,7 @@ class _Sums:
         draws = [
             np.random.default_rng([self.seed, 1, i]).random(anchors.shape[1]) for i in batch.index.tolist()
         ]
-        order = (torch.from_numpy(np.stack(draws)).to(anchors.device) + ~anchors).argsort(1)
+        order = (torch.from_numpy(np.stack(draws)) + ~anchors.cpu()).argsort(1).to(anchors.device)
         counts = anchors.sum(1)
         for turn in range(min(self.passes, int(counts.max()))):
             (rows,) = torch.nonzero(counts > turn, as_tuple=True)
@@ -196,7 +196,7 @@ def _per_unit(adjoints: State, rates: Tensor) -> Tensor:
 
 
 def _numpy(tensor: Tensor) -> Array:
-    return tensor.detach().double().cpu().numpy()
+    return tensor.detach().cpu().double().numpy()
 
 
 def _layer_record(layer: LayerSums, lags: NDArray[np.int64]) -> audit_parts.Layer:

@@ -120,7 +120,7 @@ def default_strength(loss: Loss, targets: np.ndarray) -> float:
 
 def output_direction(loss: Loss, targets: np.ndarray, outputs: int) -> Tensor:
     """The first output or, for class labels, the contrast between the logits of the two commonest classes."""
-    direction = torch.zeros(outputs, dtype=torch.float64)
+    direction = torch.zeros(outputs, dtype=torch.float64, device="cpu")
     if not loss.labels or outputs == 1:
         direction[0] = 1
         return direction

@@ -104,7 +104,7 @@ def _starts_and_ends(rows: list[Hashes]) -> tuple[np.ndarray, ...]:
 
 
 def _step_hashes(batch: Batch) -> Hashes:
-    values = batch.inputs.reshape(*batch.inputs.shape[:2], -1).double().numpy()
+    values = batch.inputs.reshape(*batch.inputs.shape[:2], -1).cpu().double().numpy()
     channels = _scrambled(np.ascontiguousarray(values).view(np.uint64) + _powers(_BASE, values.shape[2]))
     return _scrambled(channels.sum(2))
 

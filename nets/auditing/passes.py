@@ -83,7 +83,7 @@ def has_forward_derivatives(subject: Subject, parameters: Parameters) -> bool:
     generator = torch.Generator().manual_seed(0)
     with twice_differentiable(subject.model):
         run = AutogradPass(subject, parameters, subject.example, None)
-        weights = torch.randn(run.outputs.shape, generator=generator).to(run.outputs)
+        weights = torch.randn(run.outputs.shape, generator=generator, device="cpu").to(run.outputs)
         gradient = run.gradient(weights)
         try:
             found = run.along(gradient.sign()[None], weights, [weights])[0].sum()

@@ -155,7 +155,7 @@ def prepare(
         count=int(usable.sum()),
         anchors=float(anchors[usable].mean()),
         strength=strength or default_strength(chosen_loss, sample),
-        output=output_direction(chosen_loss, sample, outputs).to(subject.device, subject.dtype),
+        output=output_direction(chosen_loss, sample, outputs).to(subject.dtype).to(subject.device),
         notes=(*notes, *preconditioner.notes),
     )
     forecasts = isinstance(loss, str | nn.MSELoss | nn.L1Loss | nn.HuberLoss) and not chosen_loss.labels
@@ -175,8 +175,8 @@ def _scaling_notes(setup: Setup) -> list[str]:
     """Data in other units than a model was trained on would otherwise pass for a model without memory."""
     batch = max(setup.batches(0, setup.batch_size), key=len)
     scored = setup.scoring.scored(batch)
-    targets = setup.scoring.loss.shaped(batch.targets)[scored][:, 0].double()
-    errors = targets - setup.subject.outputs(batch.inputs, batch.lengths)[scored][:, 0]
+    targets = setup.scoring.loss.shaped(batch.targets)[scored][:, 0].cpu().double()
+    errors = targets - setup.subject.outputs(batch.inputs, batch.lengths)[scored][:, 0].cpu()
     if len(targets) < _FEWEST_ERRORS or not targets.std() > 0:
         return []
     ratio = float(errors.square().mean().sqrt() / targets.std())

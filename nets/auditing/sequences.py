@@ -15,6 +15,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
+from ..precision import moved
+
 _SLICE = 256
 
 
@@ -22,7 +24,8 @@ _SLICE = 256
 class Batch:
     """`inputs` are (batch, time, ...) with zeros as padding, and `index` is each one's place in the stream.
 
-    `targets` are (batch, time, ...), or (batch, 1, ...) for a model with one output per sequence.
+    `targets` are (batch, time, ...), or (batch, 1, ...) for a model with one output per sequence. `lengths` and
+    `index` stay on the CPU.
     """
 
     inputs: Tensor
@@ -37,7 +40,7 @@ class Batch:
         return Batch(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.inputs.to(device), self.targets.to(device), self.lengths, self.index)
+        return Batch(moved(self.inputs, device), moved(self.targets, device), self.lengths, self.index)
 
     @property
     def real(self) -> Tensor:
@@ -113,7 +116,7 @@ class Sequences:
                 if self._streamed:
                     checksums.append(zlib.crc32(x.contiguous().view(torch.uint8).numpy().data))
                     self._check_repeated(checksums, finished=False)
-                index = torch.arange(seen, seen + len(x))
+                index = torch.arange(seen, seen + len(x), device="cpu")
                 yield Batch(x, _tensor(targets[rows], "targets"), lengths[rows], index)
                 seen += len(x)
         self._check_repeated(checksums, finished=True)
@@ -159,7 +162,9 @@ class Sequences:
         if isinstance(values, Sequence) and values and isinstance(values[0], Tensor | np.ndarray):
             rows = [_tensor(row, name) for row in values]
             if all(row.ndim and row.shape[1:] == rows[0].shape[1:] for row in rows):
-                return pad_sequence(rows, batch_first=True), torch.tensor([len(row) for row in rows])
+                return pad_sequence(rows, batch_first=True), torch.tensor(
+                    [len(row) for row in rows], device="cpu"
+                )
         values = _array(values, name)
         return (values if self._batch_first or values.ndim < 2 else values.swapaxes(0, 1)), None
 
@@ -172,7 +177,7 @@ class Sequences:
             )
         count, steps = inputs.shape[:2]
         if lengths is None:
-            return inputs, torch.full((count,), steps) if own is None else own
+            return inputs, torch.full((count,), steps, device="cpu") if own is None else own
         lengths = _tensor(lengths, "lengths")
         if lengths.shape != (count,) or not ((lengths >= 1) & (lengths <= steps) & (lengths % 1 == 0)).all():
             raise ValueError(

@@ -79,5 +79,5 @@ def _replace(inputs: Tensor, other: Tensor, where: slice | tuple[slice, slice]) 
 def _other_values(inputs: Tensor) -> Tensor:
     """Inputs that differ nearly everywhere, while each channel keeps to the values that it takes."""
     steps = inputs.flatten(0, 1)
-    order = torch.randperm(len(steps), generator=torch.Generator().manual_seed(0))
+    order = torch.randperm(len(steps), generator=torch.Generator().manual_seed(0), device="cpu")
     return steps[order.to(steps.device)].view_as(inputs)

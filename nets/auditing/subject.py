@@ -96,10 +96,10 @@ class Subject:
         return pad_time(self.as_features(source).detach(), inputs.shape[1])
 
     def _cast(self, inputs: Tensor) -> Tensor:
-        return inputs.to(self.device, torch.long if self.tokens else self.dtype)
+        return inputs.to(torch.long if self.tokens else self.dtype).to(self.device)
 
     def _call(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        lengths = torch.full((len(inputs),), inputs.shape[1]) if lengths is None else lengths
+        lengths = torch.full((len(inputs),), inputs.shape[1], device="cpu") if lengths is None else lengths
         given: Any
         if self._packed:
             given = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)

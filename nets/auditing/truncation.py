@@ -14,6 +14,7 @@ from torch import Tensor
 from ...records.audit_parts import Truncation
 from ...simulate.progress import Progress
 from ..cells.tape import State
+from ..precision import widened
 from .layers import Layer
 from .passes import flatten
 from .preparation import Setup
@@ -34,17 +35,17 @@ def measure_truncation(setup: Setup, *, progress: Progress) -> Truncation | None
     steps = int(batch.lengths.max())
     lengths = _lengths(steps)
     chunked = chunked_gradients(setup, batch, [steps, *lengths])
-    whole = next(chunked).double()
+    whole = widened(next(chunked))
     if not (size := float(whole.norm())):
         return None
     chunk_bias = []
     for done, gradient in enumerate(chunked):
-        chunk_bias.append((whole - gradient).norm())
+        chunk_bias.append((whole - widened(gradient)).norm())
         progress("truncation", done, len(lengths) + 1)
     norms, sliding_bias, rest = [], [], whole.clone()
-    for part in gradient_by_lag(setup, batch):
+    for part in map(widened, gradient_by_lag(setup, batch)):
         rest -= part
-        norms.append(part.double().norm())
+        norms.append(part.norm())
         sliding_bias.append(rest.norm())
     progress("truncation", len(lengths) + 1, len(lengths) + 1)
 
@@ -100,7 +101,7 @@ def chunked_gradients(setup: Setup, batch: Batch, lengths: list[int]) -> Iterato
     weights, parameters = _loss_weights(setup, batch, outputs), list(setup.parameters.values())
     origins = torch.zeros_like(batch.lengths) if setup.subject.per_step else batch.lengths
     for length in lengths:
-        cuts = (torch.arange(1, batch.inputs.shape[1] + 1)[:, None] - origins) % length == 0
+        cuts = (torch.arange(1, batch.inputs.shape[1] + 1, device="cpu")[:, None] - origins) % length == 0
         steps, cuts = cuts.any(1).nonzero().flatten().tolist(), cuts[..., None].to(outputs.device)
         hooks = [
             part.register_hook(partial(_cut, cuts[step]))

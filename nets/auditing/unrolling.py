@@ -147,7 +147,7 @@ def _torch_forward(name: str, module: Any, scan: Scan, input: Any, hx: Any = Non
         x, lengths = pad_packed_sequence(input, batch_first=True)
     else:
         x = input if module.batch_first else input.transpose(0, 1)
-        lengths = torch.full((len(x),), x.shape[1])
+        lengths = torch.full((len(x),), x.shape[1], device="cpu")
     is_lstm = module.mode == "LSTM"
     if hx is None:
         sizes = (module.proj_size or module.hidden_size, module.hidden_size)[: 1 + is_lstm]
@@ -157,7 +157,7 @@ def _torch_forward(name: str, module: Any, scan: Scan, input: Any, hx: Any = Non
     finals = []
     for index in range(module.num_layers):
         states = scan(torch_layer(name, module, index), x, tuple(part[index] for part in hx))
-        finals.append([part[torch.arange(len(x)), lengths - 1] for part in states])
+        finals.append([part[torch.arange(len(x), device="cpu"), lengths - 1] for part in states])
         x = states[0]
     final = tuple(torch.stack(part) for part in zip(*finals, strict=True))
     output: Any
@@ -177,7 +177,10 @@ def trains_recurrent_weights(subject: Subject, modules: Modules, parameters: lis
     generator = torch.Generator().manual_seed(0)
 
     def moved(trace: Trace, size: float) -> list[bool]:
-        state = tuple(size * torch.rand(part.shape, generator=generator).to(part) for part in trace.initial)
+        state = tuple(
+            size * torch.rand(part.shape, generator=generator, device="cpu").to(part)
+            for part in trace.initial
+        )
         after = torch.cat(trace.layer.step(torch.zeros_like(trace.inputs[:, 0]), state), -1)
         if not after.requires_grad:
             return [False] * len(parameters)

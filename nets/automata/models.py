@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from ..devices import seeded
+
 
 class WordRNN(nn.Module):
     """An Elman net that starts from a state of ones, with Xavier-normal weights and zero biases.
@@ -23,8 +25,7 @@ class WordRNN(nn.Module):
     ) -> None:
         super().__init__()
         self.activation, self.jump = {"relu": torch.relu, "tanh": torch.tanh}[activation], jump
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.rnn = nn.RNN(symbols, units, nonlinearity=activation, batch_first=True)
             self.readout = nn.Linear(units, classes)
             _initialise(self, gain)
@@ -51,8 +52,7 @@ class WordTransformer(nn.Module):
 
     def __init__(self, symbols: int, width: int, classes: int, *, gain: float, seed: int) -> None:
         super().__init__()
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.embedding = nn.Linear(symbols, width, bias=False)
             self.layers = nn.ModuleList(
                 nn.TransformerEncoderLayer(width, 4, 2 * width, dropout=0, batch_first=True, norm_first=True)

@@ -38,7 +38,7 @@ class Reader:
         words = np.array([[0, 1, 1, 0, 1], [1, 1, 0, 0, 0], [0, 0, 0, 1, self.symbols - 1]])
         example = Sequences(self._inputs[words], np.zeros(len(words)), None, batch_first=True, seed=0)
         self._subject = subject = Subject(model, example, batch_first=batch_first)
-        self._inputs = self._inputs.to(subject.device, subject.example.dtype)
+        self._inputs = self._inputs.to(subject.example.dtype).to(subject.device)
         _check_sound(subject)
         self._recurrent = dict(_recurrent_modules(model, ""))
         self.source = ", ".join(self._recurrent) or "the input of the last linear layer"
@@ -79,7 +79,9 @@ class Reader:
         return values[-1] if time_first else values[:, -1]
 
     def _classify(self, words: Integers) -> Integers:
-        outputs = self._subject.outputs(self._inputs[torch.as_tensor(words)])[:, -1]
+        outputs = self._subject.outputs(self._inputs[torch.as_tensor(words, device=self._inputs.device)])[
+            :, -1
+        ]
         finite = outputs.isfinite().all(1).cpu().numpy()
         if self._decode is None and outputs.shape[1] == 1:
             raise ValueError(
@@ -87,7 +89,7 @@ class Reader:
                 "decode=lambda y: y > 0 for a logit, or y > 0.5 for a probability"
             )
         decoded = outputs.argmax(1) if self._decode is None else self._decode(outputs.nan_to_num(0, 0, 0))
-        classes = torch.as_tensor(decoded).cpu().double().numpy().ravel()
+        classes = torch.as_tensor(decoded, device="cpu").double().numpy().ravel()
         if len(classes) != len(words) or not ((classes >= 0) & (classes == classes.round())).all():
             raise ValueError(
                 f"decode must turn outputs of shape {tuple(outputs.shape)} into {len(words)} whole numbers "
@@ -112,9 +114,9 @@ def _symbol_inputs(model: nn.Module, alphabet: Any) -> Tensor:
     if isinstance(alphabet, Real):
         count = check_count("alphabet", alphabet, least=2)
         embeds = any(isinstance(module, nn.Embedding) for module in model.modules())
-        return torch.arange(count) if embeds else torch.eye(count)
+        return torch.arange(count, device="cpu") if embeds else torch.eye(count, device="cpu")
     try:
-        inputs = torch.as_tensor(alphabet).detach().cpu()
+        inputs = torch.as_tensor(alphabet, device="cpu").detach()
     except (TypeError, ValueError, RuntimeError):
         inputs = torch.empty(0)
     if inputs.ndim == 0 or len(inputs) < 2 or not inputs.isfinite().all():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import torch
@@ -47,7 +48,7 @@ class Cell(nn.Module):
         if layer_norm and self.hidden_size == 1:
             raise ValueError("layer_norm turns a single unit into a constant: use a hidden_size of 2 or more")
         self.fused = True
-        ends = torch.tensor(self.block_sizes()).cumsum(0).tolist()
+        ends = list(accumulate(self.block_sizes()))
         self.rows = dict(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
         self.weight_ih = self._initial_weight(self.input_size, generator)
         self.weight_hh = self._initial_weight(self.hidden_size, generator)
@@ -174,10 +175,11 @@ class Cell(nn.Module):
 
 
 def orthogonal(rows: int, columns: int, generator: torch.Generator | None) -> Tensor:
-    """A random matrix with orthonormal rows or columns, whichever are fewer."""
+    """A random matrix with orthonormal rows or columns, whichever are fewer. It is the same on every device."""
     # The last bits of a factorisation vary with the thread count, so they are rounded away.
-    matrix = torch.empty(rows, columns, dtype=torch.float64)
-    return nn.init.orthogonal_(matrix, generator=generator).to(torch.get_default_dtype())
+    matrix = torch.empty(rows, columns, dtype=torch.float64, device="cpu")
+    nn.init.orthogonal_(matrix, generator=generator)
+    return torch.empty(rows, columns).copy_(matrix.to(torch.get_default_dtype()))
 
 
 def _slope(output: Tensor, source: Tensor) -> Tensor:

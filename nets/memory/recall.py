@@ -138,7 +138,9 @@ def train_recall(
         return torch.stack([_errors(nets, batch) for batch in batches]).mean(0)
 
     # As a buffer, the curves are saved with the weights and so survive an interruption.
-    nets.register_buffer("curves", curves := torch.full((len(looks), len(task.positions)), math.nan))
+    nets.register_buffer(
+        "curves", curves := torch.full((len(looks), len(task.positions)), math.nan, device=device)
+    )
     validation = each_length()
 
     def look(step: int) -> None:
@@ -188,7 +190,7 @@ class _LastOutput(nn.Module):
         super().__init__()
         self.model = model
         with borrowed(model):
-            self._subject = as_subject(model, torch.rand(3, 10, 1), batch_first=batch_first)
+            self._subject = as_subject(model, torch.rand(3, 10, 1, device="cpu"), batch_first=batch_first)
             outputs = self._subject.outputs(self._subject.example).shape[-1]
         if outputs != 1:
             raise ValueError(

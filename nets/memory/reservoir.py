@@ -118,7 +118,9 @@ class EchoStateNetwork(nn.Module):
         states, y = self.reservoir(x)[:, washout:][present].cpu(), y[:, washout:][present].cpu()
         if not (states.isfinite().all() and y.isfinite().all()):
             raise ValueError("the states or the targets are not finite: check the data, or lower the radius")
-        design = torch.cat([states - states.mean(0), ridge**0.5 * torch.eye(units, dtype=states.dtype)])
+        design = torch.cat(
+            [states - states.mean(0), ridge**0.5 * torch.eye(units, dtype=states.dtype, device="cpu")]
+        )
         goal = torch.cat([y - y.mean(0), y.new_zeros(units, outputs)])
         solution = torch.linalg.lstsq(design, goal, driver="gelsd").solution
         self.readout.weight.copy_(solution.T)

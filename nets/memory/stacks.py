@@ -44,8 +44,8 @@ class Affine(nn.Module):
     ) -> None:
         super().__init__()
         self.weight, self.bias = (
-            nn.Parameter(torch.empty(nets, outputs, columns).uniform_(-bound, bound, generator=generator))
-            for columns in (inputs, 1)
+            nn.Parameter(torch.empty(shape, device="cpu").uniform_(-bound, bound, generator=generator))
+            for shape in ((nets, outputs, inputs), (nets, outputs, 1))
         )
 
     def forward(self, x: Tensor) -> Tensor:

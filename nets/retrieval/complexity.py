@@ -8,7 +8,7 @@ import torch
 from ...records.retrieval import LearningCurve, SampleComplexity
 from ...simulate.progress import Progress, silent
 from ..batches import fresh_batches
-from ..devices import choose_device, to_device
+from ..devices import choose_device, seeded, to_device
 from ..losses import held_out_error
 from ..optimizers import make_optimizer
 from ..training import Checkpoints, train
@@ -101,8 +101,7 @@ def run_trial(
     progress: Progress = silent,
 ) -> LearningCurve:
     """Train one new model until it is below the threshold, or has used up its prompts."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(trial.seed % 2**64)
+    with seeded(trial.seed % 2**64, device):
         model = factory(task).to(device)
         history = train(
             model,
@@ -141,7 +140,7 @@ def _check_factory(factory: Factory, task: RetrievalTask) -> None:
     )
     if isinstance(factory, torch.nn.Module) or not callable(factory):
         raise ValueError(f"factory is a {type(factory).__name__}: {remedy}")
-    with torch.random.fork_rng([]):
+    with seeded(0):
         first, second = factory(task), factory(task)
     if not isinstance(first, torch.nn.Module):
         raise ValueError(f"factory must return a torch.nn.Module, got a {type(first).__name__}")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from ..devices import seeded
 from .learners import Transformer
 from .task import RetrievalTask
 
@@ -17,7 +18,7 @@ _REACH = 6
 def solve_by_hand(task: RetrievalTask) -> Transformer:
     """Head h scores ⟨code of pointer h, code of j⟩ with a large factor, and the ReLU layer forms the label."""
     signs, offsets, slopes, constant = _link(task.q)
-    with torch.random.fork_rng([]):
+    with seeded(0):
         net = Transformer(task, heads=task.q, width=task.q * len(signs))
     for parameter in net.parameters():
         parameter.zero_()

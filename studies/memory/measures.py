@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ...nets.auditing.api import audit
 from ...nets.batches import fresh_batches
+from ...nets.devices import seeded
 from ...nets.losses import held_out_error
 from ...nets.memory.capacity import memory_capacity
 from ...nets.memory.recall import RecallTask, train_recall
@@ -103,8 +104,8 @@ def _trained(plan: AuditedPlan, task: MultiLagTask, length: int, context: JobCon
     if plan.cell == "esn":
         reservoir = EchoStateNetwork(input_size=1, hidden_size=plan.units, seed=plan.seed).to(context.device)
         return reservoir.fit(*task.sample(plan.sequences, length, seed=plan.seed))
-    torch.manual_seed(plan.seed)
-    net = _Regressor(plan.cell, plan.units).to(context.device)
+    with seeded(plan.seed):
+        net = _Regressor(plan.cell, plan.units).to(context.device)
     history = train(
         net,
         make_optimizer("adam", net.parameters(), learning_rate=0.01),

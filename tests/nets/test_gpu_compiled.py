@@ -18,7 +18,10 @@ from learnwindow.nets.cells import CELLS, ReferenceTape
 from learnwindow.nets.kernels.gpu.engine import EngineTape
 
 triton = pytest.importorskip("triton")
-pytestmark = pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="needs Triton's compiler")
+pytestmark = [
+    pytest.mark.usefixtures("triton"),
+    pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="needs Triton's compiler"),
+]
 
 TYPES = {
     "f32": "f4",

@@ -1,7 +1,7 @@
 """The Triton kernels and the CUDA graphs against autograd in float64, and the choice between them.
 
 With a GPU, all of this runs on it. Without one, the graphs are imitated on the CPU, and the tests of the kernels
-run in the process that test_gpu_triton.py starts, in Triton's interpreter.
+run in the process that test_gpu_interpreter.py starts, in Triton's interpreter.
 """
 
 import copy
@@ -28,8 +28,15 @@ DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() and not INTERPRETE
 ON_GPU = DEVICE.type == "cuda"
 
 needs_cuda = pytest.mark.skipif(not ON_GPU, reason="needs CUDA")
-needs_kernels = pytest.mark.skipif(not (ON_GPU or INTERPRETED), reason="needs CUDA or Triton's interpreter")
+needs_kernels = pytest.mark.usefixtures("running_triton")
 pytestmark = pytest.mark.filterwarnings("error:.*can't be used on:RuntimeWarning")
+
+
+@pytest.fixture
+def running_triton(request):
+    if not (ON_GPU or INTERPRETED):
+        pytest.skip("needs CUDA or Triton's interpreter")
+    request.getfixturevalue("triton")
 
 
 class RecordedGraph(TorchDispatchMode):
@@ -65,6 +72,7 @@ def recording(graph, **options):
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
     monkeypatch.setattr(vetting, "_verdicts", {})
+    monkeypatch.setattr(vetting, "_reported", set())
     monkeypatch.setattr(graphs, "_shelves", {})
     if not ON_GPU:
         stream = type("Stream", (), {"device": DEVICE})()
@@ -270,6 +278,15 @@ def test_a_missing_triton_gives_way_to_graphs(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.delitem(sys.modules, f"{gpu.__name__}.launching", raising=False)
     assert type(assert_falls_back_once("ModuleNotFoundError.*triton")) is chunks.ChunkedSteps
+
+
+@pytest.mark.parametrize("version", ["3.2.0", "3.5.1+git1a2b3c4"])
+def test_an_old_triton_gives_one_warning_for_all_cells(monkeypatch, version):
+    monkeypatch.setitem(sys.modules, "triton", SimpleNamespace(__version__=version))
+    with pytest.warns(RuntimeWarning, match=r"need Triton 3\.6 or later, not 3.*upgrade torch") as caught:
+        engines = [gpu.choose_engine(make_cell(name), draw(1, 2, 3)) for name in ("const", "diag")]
+    assert len(caught) == 1
+    assert {type(engine) for engine in engines} == {chunks.ChunkedSteps}
 
 
 def test_a_wrong_replay_gives_way_to_the_plain_step(monkeypatch):

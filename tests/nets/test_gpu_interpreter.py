@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("triton")
+pytestmark = pytest.mark.usefixtures("triton")
 
 
 def test_the_kernels_pass_their_tests_in_the_interpreter():

@@ -22,6 +22,7 @@ def choose_engine(cell: Cell, x: Tensor) -> Engine | None:
     if not is_regular(cell, x):
         return None
     # While the caller captures a graph of their own, nothing may wait for the device or start another capture.
-    capturing = x.is_cuda and torch.cuda.is_current_stream_capturing()
+    with torch.cuda.device_of(x):
+        capturing = x.is_cuda and torch.cuda.is_current_stream_capturing()
     kernels = vetting.vetted_kernels(cell, x, may_check=not capturing)
     return kernels if kernels is not None or capturing else graphs.graphed_steps(cell, x)

@@ -1,6 +1,7 @@
 """Lets a kernel run on a device only once it has matched the reference there."""
 
 import copy
+import re
 import threading
 import warnings
 from collections.abc import Callable
@@ -14,9 +15,12 @@ from ...cells import Cell, ReferenceTape, Tape
 from .engine import Engine, EngineTape
 
 MAX_UNITS = 128
+OLDEST_TRITON = (3, 6)
+"""3.2 can't compile the kernels, and 3.5 fails in a compiler pass on the largest."""
 
 _Result = TypeVar("_Result")
 _verdicts: dict[tuple[torch.device, str, int, bool], bool] = {}
+_reported: set[str] = set()
 _checking = threading.Lock()
 
 
@@ -28,13 +32,12 @@ def vetted_kernels(cell: Cell, x: Tensor, *, may_check: bool = True) -> Engine |
     if key not in _verdicts and may_check:
         with _checking:
             if key not in _verdicts:
-                subject = f"the Triton kernels of the {cell.name} cell"
-                _verdicts[key] = bool(attempt(lambda: _check(cell, x.device), subject, x.device))
+                _verdicts[key] = bool(attempt(lambda: _check(cell, x.device), "the Triton kernels", x.device))
     return _kernels(cell) if _verdicts.get(key) else None
 
 
 def attempt(work: Callable[[], _Result], subject: str, device: torch.device) -> _Result | None:
-    """Do the work that a faster route needs first, or warn that it failed.
+    """Do the work that a faster route needs first, or warn that it failed, once for each cause.
 
     It runs in a thread of its own, as torch keeps its modes per thread: the caller's inference mode, autocast
     or checkpointing must neither reach the work nor see it.
@@ -51,12 +54,13 @@ def attempt(work: Callable[[], _Result], subject: str, device: torch.device) -> 
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-    warnings.warn(
+    message = (
         f"{subject} can't be used on {device} ({cause}). A slower route gives the same results; "
-        "set the net's `fused` to False to run its plain step without this warning",
-        RuntimeWarning,
-        stacklevel=2,
+        "set the net's `fused` to False to run its plain step without this warning"
     )
+    if message not in _reported:
+        _reported.add(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return None
 
 
@@ -72,7 +76,17 @@ def require_close(name: str, found: Tensor, expected: Tensor, tolerance: float) 
         raise ArithmeticError(f"{name} differs from the reference by {error:.1e} of its size")
 
 
+def require_triton() -> None:
+    """Raise an ImportError unless a Triton that can build the kernels is installed."""
+    import triton
+
+    if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) < OLDEST_TRITON:
+        oldest = ".".join(map(str, OLDEST_TRITON))
+        raise ImportError(f"they need Triton {oldest} or later, not {triton.__version__}: upgrade torch")
+
+
 def _kernels(cell: Cell) -> Engine:
+    require_triton()
     from .launching import Kernels
 
     return Kernels(cell)
