@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := theory simulate records figures nets studies cli
 
-.PHONY: demo test lint types bench gallery
+.PHONY: demo test lint types bench gallery gpu-check
 
 demo: .venv/installed
 	$(BIN)/learnwindow run quick --out runs/quick
@@ -15,6 +15,9 @@ gallery: demo
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/cells.py
+
+gpu-check: .venv/installed-test
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -1,0 +1,53 @@
+"""The commands that take a device, from start to report."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from learnwindow.nets.snapshots import restore_snapshot, take_snapshot
+from learnwindow.studies import trials
+
+
+def summary(folder):
+    assert (folder / "report.html").exists()
+    return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def audits(monkeypatch):
+    """Each audit of a run, paired with that of the same weights and optimizer's state on the CPU."""
+    audit, pairs = trials.audit_trial, []
+
+    def on_both(trial, net, optimizer, context):
+        twin = trials.build(trial, torch.device("cpu"))
+        restore_snapshot(take_snapshot(net, optimizer), *twin)
+        pairs.append([audit(trial, *pair, context) for pair in ((net, optimizer), twin)])
+        return pairs[-1][0]
+
+    monkeypatch.setattr(trials, "audit_trial", on_both)
+    return pairs
+
+
+@pytest.mark.parametrize("source", ["task", "series"])
+def test_a_run_finds_the_cpus_signal(cli, as_gpu, audits, tmp_path, source):
+    options = ["--cells", "lstm"]
+    if source == "series":
+        values = np.random.default_rng(0).normal(size=(20_000, 2))
+        values[::500, 0] = np.nan
+        pd.DataFrame(values, columns=["y", "x"]).to_csv(tmp_path / "series.csv", index=False)
+        options = ["--cells", "diag", "--data", tmp_path / "series.csv", "--target", "y"]
+    done = cli("run", "smoke", *options, "--out", tmp_path / "run")
+    assert done.status == 0, done.err
+    assert [run["status"] for run in summary(tmp_path / "run")["runs"]] == ["ok"]
+    ((found, expected),) = audits
+    assert expected.signal and found.signal == pytest.approx(expected.signal, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["paper", "memory", "parity", "retrieval"])
+def test_a_study_reaches_its_verdicts(cli, as_gpu, tmp_path, name):
+    done = cli("study", name, "--size", "smoke", "--out", tmp_path / name)
+    assert done.status == 0, done.err
+    assert summary(tmp_path / name)["claims"]
