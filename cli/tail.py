@@ -34,12 +34,12 @@ def tail(
             "--skip-missing to leave them out, unless they stand for values that overflowed"
         )
     values = values[~missing]
-    output.print_text(f"Read {values.size:,} values from {name!r} in {file.name}.", stderr=json)
     settings = {"file": file.name, "column": column, "method": method, "confidence": confidence, "k": k}
     if out is not None:
         check_tail_folder(out, values, settings | {"seed": seed})
     estimate = estimate_tail(values, method=method, confidence=confidence, k=k, seed=seed)
     report = None if out is None else write_tail_report(out, values, estimate, settings | {"seed": seed})
+    output.print_text(f"Read {values.size:,} values from {name!r} in {file.name}.", stderr=json)
     if json:
         output.print_json(estimate)
         return

@@ -23,7 +23,7 @@ SWEEP = {
     "training": {"validate_every": 10, "checkpoint_seconds": 0},
     "audit": {"sequences": 128, "length": 40, "max_lag": 12, "lags": [2, 6, 12], "n": [4, 8]},
 }
-PATIENCE = 600
+PATIENCE = 600  # Seconds after which a hang is reported. No result depends on it.
 SLOW_IMPORTS = [
     "learnwindow.studies.sweep",
     "learnwindow.nets.auditing.api",
@@ -83,10 +83,21 @@ def wait_for(condition, process):
         time.sleep(0.01)
 
 
+# It stops short of the end, so that it is still there to be killed however late the test gets the CPU.
+NEVER_FINISHING = """
+import threading
+from learnwindow.studies.sweep import run
+def hold(stage, done, total):
+    if stage == "lstm-adamw-n40-seed1: training" and done > 50:
+        threading.Event().wait()
+run(config, out=out, device="cpu", progress=hold)
+"""
+
+
 def test_kills_at_random_moments_change_nothing(uninterrupted, processes, tmp_path):
     moments = random.Random(0)
     for least, most in ((10, 40), (70, 100), (130, 160)):
-        process = processes.Process(target=run, args=(SWEEP,), kwargs={"out": tmp_path, "device": "cpu"})
+        process = processes.Process(target=exec, args=(NEVER_FINISHING, {"config": SWEEP, "out": tmp_path}))
         process.start()
         goal = moments.randrange(least, most)
         try:
