@@ -70,14 +70,14 @@ class Clock:
         """Undo the changes of local clocks, if the rows are in order but for an hour that comes twice."""
         way = 1 if self.times[0] < self.times[-1] else -1
         times = self.times[::way]
-        if not self.is_calendar or len(times) < 3 or np.isnan(times).any():
+        if not self.is_calendar or len(times) < 3 or np.isnan(times).any() or (np.diff(times) > 0).all():
             return self
         steps, after = np.diff(times), times[1:].astype("datetime64[us]")
         usual = np.median(steps)
         # Clocks change early on a Sunday, in March, April, or September to November.
         in_season = np.isin(after.astype("datetime64[M]").astype(int) % 12 + 1, (3, 4, 9, 10, 11))
         changes = in_season & ((times[1:] - 3 * DAY) % (7 * DAY) <= 4 * _HOUR) & (abs(steps - usual) == _HOUR)
-        if not (0 < usual <= _HOUR and (steps <= 0).any() and changes[steps <= 0].all()):
+        if not (0 < usual <= _HOUR and changes[steps <= 0].all()):
             return self
         shifts = np.cumsum(np.where(changes, usual - steps, 0))
         return replace(self, times=(times + np.append(0, shifts))[::way], written=self.times)

@@ -13,6 +13,7 @@ from .clock import NAME_THE_TIME, Clock
 from .tables.numbers import without_missing
 from .tables.table import Table, are_few, fold, holds_text, listing
 
+_MOST_DUPLICATES = 0.05  # The share of the repeated times that may repeat within a series too.
 _THING = "series|item|store|sku|station|sensor|device|meter|site|ticker|symbol|subject|patient"
 _ID_NAME = re.compile(f"(?:(?:unique|{_THING}) ?)?id")
 _LABEL_NAME = re.compile(f"(?:{_THING})(?: name)?")
@@ -21,7 +22,7 @@ _LABEL_NAME = re.compile(f"(?:{_THING})(?: name)?")
 def find_ids(table: Table, labels: Sequence[str], clock: Clock | None) -> tuple[str, ...]:
     """The columns among `labels` that tell the table's series apart. Empty for a single series.
 
-    They are the fewest that leave no time twice in a series, with about as many series as rows at one time.
+    They are the fewest that leave no time twice in a series, if they look like series.
     Series that share no times, or have none, are known only by a column named like `id` or `station`.
     """
     named = [name for name in labels if _is_named_id(table, name)]
@@ -62,16 +63,20 @@ def _separating(table: Table, labels: Sequence[str], named: list[str], clock: Cl
     if not dated.any() or are_few(int(dated.sum()) - clock.distinct, len(table)):
         return []
     _, moments, at_once = np.unique(clock.times[dated], return_inverse=True, return_counts=True)
-    most = 2 * at_once.max()
 
     def separates(columns: list[np.ndarray]) -> bool:
         repeats = len(moments) - 1 - _joined([moments, *columns]).max()
-        return are_few(repeats, len(moments) - clock.distinct)
+        return repeats <= _MOST_DUPLICATES * (len(moments) - clock.distinct)
+
+    def are_series(codes: np.ndarray) -> bool:
+        """Enough measurements tell any rows apart. But series run side by side, or stand in blocks."""
+        in_blocks = np.count_nonzero(np.diff(codes)) == codes.max() < len(codes) / 2
+        return codes.max() > 0 and (codes.max() < 2 * at_once.max() or in_blocks)
 
     chosen: dict[str, np.ndarray] = {}
     for name in sorted(labels, key=lambda name: (name not in named, table.kind(name) != "text")):
         codes = _codes(table, name)[dated]
-        if name in named or 0 < codes.max() < most:
+        if name in named or are_series(codes):
             chosen[name] = codes
             if separates(list(chosen.values())):
                 break
@@ -80,8 +85,7 @@ def _separating(table: Table, labels: Sequence[str], named: list[str], clock: Cl
     for name in reversed(list(chosen)):
         if separates([codes for other, codes in chosen.items() if other != name]):
             del chosen[name]
-    # Enough measurements tell any rows apart, but they make many more groups than there are series.
-    return list(chosen) if chosen and _joined(list(chosen.values())).max() < most else []
+    return list(chosen) if chosen and are_series(_joined(list(chosen.values()))) else []
 
 
 def _codes(table: Table, name: str) -> np.ndarray:

@@ -68,9 +68,9 @@ def find_clock(
         )
     dates = [name for name in table.columns if name not in numbers and table.kind(name) == "dates"]
     parts = [name for name in table.columns if any(re.fullmatch(p[0], fold(name)) for p in _PARTS.values())]
-    spelt = [name for name in parts if name != target and table.kind(name) == "text"]
-    numbers = numbers | {name: named_parts(table.cells[name]) for name in spelt}
+    spelt = {n: named_parts(table.cells[n]) for n in parts if n != target and table.kind(n) == "text"}
     numbers = {name: values for name, values in numbers.items() if np.isfinite(values).any()}
+    numbers |= {name: values for name, values in spelt.items() if np.isfinite(values).mean() > 0.9}
     timed = {target, *dates, *parts, *(n for n in table.columns if _rank(n) is not None or _is_date(n))}
     labels = [name for name in table.columns if name not in timed]
 
@@ -100,9 +100,9 @@ def _choose(table: Table, clocks: list[Clock]) -> Clock | None:
     best = max(finest, key=lambda c: (is_sound(c), c.is_calendar, not c.repeats, c.is_even), default=None)
     if best is None or len(clocks) == 1:
         return best
-    rivals = (
-        [c for c in finest if c.is_calendar == best.is_calendar and is_sound(c)] if is_sound(best) else clocks
-    )
+    dates = [clock for clock in clocks if clock.is_calendar and len(clock.columns) == 1]
+    peers = [clock for clock in finest + dates if clock.is_calendar == best.is_calendar and clock is not best]
+    rivals = filter(is_sound, peers) if is_sound(best) else clocks
     for rival in rivals:
         steps = np.diff(rival.times[np.lexsort([rival.times, best.times])])
         if not best.repeats and not are_few(int(np.sum(steps < 0)), len(table)):
@@ -144,11 +144,12 @@ def _calendars(table: Table, dates: list[str], numbers: Numbers, time: str | Non
         except CellError as error:
             errors.append(table.error(name, error.row, str(error)))
             continue
-        # Numbers named like a time may be a duration, and a count of steps may be as large as a date.
-        is_count = (
-            name in numbers and not _is_date(name) and numbers[name][np.isfinite(numbers[name])].max() < 1e5
-        )
-        clocks += [clock] if clock and not is_count else []
+        # Numbers named like a time may be a duration, or a count of steps as large as a spreadsheet's date.
+        is_dated = name in dates or _is_date(name)
+        if clock and (
+            is_dated or (np.nanmax(numbers[name]) >= 1e5 and (clock.one_way >= 0.9 or clock.is_even))
+        ):
+            clocks.append(clock)
     if "year" in parts and (clock := _from_parts(parts, numbers)):
         clocks.append(clock)
     clocks = [_refined(clock, of_day).without_summer_time() for clock in clocks]

@@ -21,7 +21,10 @@ def arrange(table: Table, clock: Clock, values: np.ndarray) -> tuple[np.ndarray,
     copies, conflicts = _repeats(clock, rows, values)
     if not are_few(len(conflicts), len(table)):
         _check_one_series(table, clock, rows, conflicts)
-        notes.append(f"Many rows share a time in {listing(clock.columns)}, so a lag counts rows, not time.")
+        notes.append(
+            f"Many rows share a time in {listing(clock.columns)}, so a lag counts rows, not time. If they "
+            "belong to different series, keep the rows of one."
+        )
         return values[rows], notes
     for places, what in ((copies, "the same values"), (conflicts, "other values")):
         if len(places):

@@ -43,14 +43,16 @@ PERCENT = r" *%$"
 
 _NUMBER = re.compile(f"{WITH_POINT}|{WITH_COMMA}|{INFINITE}", re.ASCII)
 # The one grammar of dates, in lower case. It tells them from other cells, and cuts them up for reading.
-MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rf"(?:{MONTHS})[a-z]*\.?"
 CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 _DAY = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d?|\d\d?/\d{4}|\d{4}[- ]?q[1-4]|q[1-4][- ]\d{4}"
-    rf"|(?:\d{{1,4}}[-/. ]+)?{MONTH.replace('(', '(?:')}[-/ ]\d{{1,4}}(?:,? \d{{4}}|[-/]\d{{2,4}})?"
+    rf"|(?:\d{{1,4}}[-/. ]+)?{_MONTH}[-/ ]\d{{1,4}}(?:(?:,? |[-/])(?:\d{{4}}|\d\d))?"
+    rf"|\d{{4}}[-/ ]{_MONTH}"
 )
 DATE = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ t,]+{CLOCK})?"
 _DATE, _CLOCK = re.compile(DATE, re.IGNORECASE), re.compile(CLOCK, re.IGNORECASE)

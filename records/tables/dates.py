@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import CLOCK, DATE, MONTH
+from .cells import CLOCK, DATE, MONTHS
 from .numbers import CellError, without_missing
 
 SECOND = 1e6
@@ -17,7 +17,7 @@ DAY = 86_400 * SECOND
 # How pandas is to read a day, once its separators are spaces. A month stands for its first day.
 _FORMATS = (
     *("%Y %m %d", "%m %d %Y", "%d %m %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
-    *("%Y %b %d", "%b %d %Y", "%d %b %Y", "%d %b %y", "%b %d %y", "%y %b %d", "%b %Y", "%b %y"),
+    *("%Y %b %d", "%b %d %Y", "%d %b %Y", "%d %b %y", "%b %d %y", "%y %b %d", "%b %Y", "%b %y", "%Y %b"),
 )
 # Dates written without separators, by their number of digits.
 _PACKED = {
@@ -27,12 +27,12 @@ _PACKED = {
     12: ("%Y%m%d%H%M",),
     14: ("%Y%m%d%H%M%S",),
 }
+_MONTH = rf"({MONTHS})[a-z]*\.?"
 _REWRITES = (
     *((rf"^(\d{{4}})[- ]?q{q}$|^q{q}[- ](\d{{4}})$", rf"\1\2 {3 * q - 2}") for q in range(1, 5)),
-    (MONTH, r"\1"),
+    (_MONTH, r"\1"),
     (r"[-/., ]+", " "),
 )
-_MONTHS = MONTH[1 : MONTH.index(")")].split("|")
 _REMEDY = "write dates as 2024-01-31, or 2024-01-31 13:45"
 
 
@@ -77,8 +77,8 @@ def number_readings(values: np.ndarray) -> list[np.ndarray]:
 
 def named_parts(cells: pa.Array) -> np.ndarray:
     """The numbers of cells such as March or Q1, with NaN for any other."""
-    names = pc.replace_substring_regex(pc.ascii_lower(cells), f"^{MONTH}$", r"\1")
-    places = pc.index_in(names, pa.array([*_MONTHS, "q1", "q2", "q3", "q4"], cells.type))
+    names = pc.replace_substring_regex(pc.ascii_lower(cells), f"^{_MONTH}$", r"\1")
+    places = pc.index_in(names, pa.array([*MONTHS.split("|"), "q1", "q2", "q3", "q4"], cells.type))
     return places.to_numpy(zero_copy_only=False) % 12 + 1.0
 
 

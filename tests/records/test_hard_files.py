@@ -72,6 +72,12 @@ def test_the_ids_split_a_panel_of_unequal_series(save):
     ]
 
 
+def test_series_that_barely_overlap_or_repeat_a_row_are_a_panel(save):
+    for rows, years in ((slice(None), 1900 + 15 * ID + STEP), ([*range(120), 0, 1, 2], 1900 + STEP)):
+        with pytest.raises(ValueError, match="several series: 6, told apart by 'firm'"):
+            read_series(save({"firm": ID, "year": years}, rows), "y")
+
+
 @pytest.mark.parametrize("columns", [{"step": STEP}, {"year": 1990 + STEP}, {"date": DAYS[STEP]}], ids=list)
 def test_a_time_that_starts_again_is_refused(save, columns):
     with pytest.raises(ValueError, match=r"several series.*--time") as error:
@@ -87,6 +93,9 @@ def test_a_time_that_starts_again_is_refused(save, columns):
         {"hour": STEP, "wind": SHUFFLE % 7},
         {"time": RNG.integers(20, size=120), "a": SHUFFLE % 7, "b": SHUFFLE // 7},
         {"date": DAYS[ID], "a": SHUFFLE % 11, "b": SHUFFLE // 11},
+        {"dteday": DAYS[ID], "yr": 0, "mnth": 12, "hr": STEP},
+        {"time": RNG.uniform(4e8, 9e8, 120)},
+        {"Jahr": 1990 + np.arange(120) // 3, "Monat": ["Januar", "Februar", "März"] * 40},
         {"date": DAYS[ID], "time": 100 * STEP},
         {"date": DAYS, "id": SHUFFLE, "weather": [f"w{i}" for i in ID]},
         {"timestamp": DAYS[ID] + pd.to_timedelta(STEP, unit="h"), "date": DAYS[ID], "slot": STEP},
@@ -101,6 +110,10 @@ def test_one_series_is_not_taken_for_a_panel(save, columns):
 def test_a_flawed_packed_date_is_not_sorted_as_a_number(save):
     with pytest.raises(ValueError, match="line 121, column 'date': '31022024' is not a date"):
         read_series(save({"date": [*DAYS.strftime("%d%m%Y")[:-1], "31022024"]}), "y")
+
+
+def test_a_packed_date_is_read_in_order(save):
+    assert_array_equal(read_series(save({"date": DAYS.strftime("%d%m%Y")}), "y").values[:, 0], Y)
 
 
 @pytest.mark.parametrize("time", [{"date": DAYS}, {"step": np.arange(120)}], ids=list)

@@ -34,7 +34,7 @@ CLOCKS = {
         "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p",
         "%d.%m.%Y %H:%M:%S", "%Y-%m-%d %H:%M CET",
     )},
-    **{f"monthly {form}": {"when": MONTHS.strftime(form)} for form in ("%Y-%m", "%b %Y", "%b-%y", "%m/%Y")},
+    **{f"monthly {form}": {"when": MONTHS.strftime(form)} for form in ("%Y-%m", "%b %Y", "%Y-%b", "%b-%y", "%m/%Y")},
     "month ends": {"when": MONTHS + pd.offsets.MonthEnd()},
     "months in London": {"when": MONTHS.tz_localize("Europe/London")},
     "quarters": {"when": QUARTERS.to_period("Q")},
