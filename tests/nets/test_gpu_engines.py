@@ -28,15 +28,20 @@ DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() and not INTERPRETE
 ON_GPU = DEVICE.type == "cuda"
 
 needs_cuda = pytest.mark.skipif(not ON_GPU, reason="needs CUDA")
-needs_kernels = pytest.mark.usefixtures("running_triton")
 pytestmark = pytest.mark.filterwarnings("error:.*can't be used on:RuntimeWarning")
 
 
-@pytest.fixture
-def running_triton(request):
+def why_no_kernels():
     if not (ON_GPU or INTERPRETED):
-        pytest.skip("needs CUDA or Triton's interpreter")
-    request.getfixturevalue("triton")
+        return "needs CUDA or Triton's interpreter"
+    try:
+        vetting.require_triton()
+    except ImportError as error:
+        return f"no kernels: {error}"
+    return ""
+
+
+needs_kernels = pytest.mark.skipif(bool(why_no_kernels()), reason=why_no_kernels())
 
 
 class RecordedGraph(TorchDispatchMode):
@@ -376,6 +381,7 @@ def test_threads_may_share_graphs():
 
 
 @needs_cuda
+@needs_kernels
 @pytest.mark.parametrize("units", [32, 100, 128, 160])
 @pytest.mark.parametrize("layer_norm", [False, True])
 @pytest.mark.parametrize("name", CELLS)
@@ -395,6 +401,7 @@ def test_long_passes_on_the_device_never_wait_for_it(name, layer_norm, units):
 
 
 @needs_cuda
+@needs_kernels
 @pytest.mark.parametrize("name", CELLS)
 def test_an_audit_on_the_device_agrees_with_the_cpu(name):
     from learnwindow.nets import audit, make_net

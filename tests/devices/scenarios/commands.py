@@ -1,6 +1,7 @@
 """The commands that take a device, from start to end."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,3 +59,16 @@ def test_a_study_reaches_its_verdicts(cli, as_gpu, no_report, tmp_path, name):
     done = cli("study", name, "--size", "smoke", "--out", tmp_path / name)
     assert done.status == 0, done.err
     assert summary(tmp_path / name)["claims"]
+
+
+def test_a_users_files_are_audited(cli, as_gpu, no_report, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("linear.py").write_text("import torch\ndef build():\n    return torch.nn.Linear(1, 1)\n")
+    torch.save({"weight": torch.ones(1, 1), "bias": torch.zeros(1)}, "weights.pt")
+    pd.DataFrame({"y": np.random.default_rng(0).normal(size=4000)}).to_csv("series.csv", index=False)
+    command = "audit linear:build --weights weights.pt --data series.csv --target y --max-lag 2 --json"
+    found, expected = (
+        json.loads(cli(*command.split(), "--device", name, "--out", name).out) for name in ("cuda", "cpu")
+    )
+    (found,), (expected,) = found["runs"], expected["runs"]
+    assert expected["signal"] and found["signal"] == pytest.approx(expected["signal"], rel=1e-3)
