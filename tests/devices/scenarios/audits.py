@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.utils.data import TensorDataset
 
 from learnwindow import nets
 
@@ -57,6 +58,15 @@ class OnDefaultDevice(BlackBox):
         return torch.zeros(len(x), 4)
 
 
+class Custom(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.head = nets.Recurrent(nn.RNNCell(2, 4), state_size=4), nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.head(self.rnn(x))
+
+
 MODELS = {
     "nn.LSTM": lambda: Stock(nn.LSTM),
     "nn.GRU": lambda: Stock(nn.GRU),
@@ -65,6 +75,7 @@ MODELS = {
     "black box": BlackBox,
     "on the default device": OnDefaultDevice,
     "classifier": Classifier,
+    "custom": Custom,
 }
 
 
@@ -117,6 +128,13 @@ def test_an_audit_needs_no_float64_on_the_device(device_without_float64, name):
 @pytest.mark.parametrize("name", ["nn.GRU", "gru", "on the default device", "classifier"])
 def test_an_audit_works_under_a_default_device(default_device, name):
     assert_audits_alike(name, default_device)
+
+
+@pytest.mark.parametrize("form", ["dataset", "lists"])
+def test_other_forms_of_data_on_the_default_device(default_device, form):
+    x, y = (torch.from_numpy(part).to(default_device) for part in data("custom").values())
+    inputs, targets = (TensorDataset(x, y), None) if form == "dataset" else (list(x), list(y))
+    assert_audits_alike("custom", default_device, inputs=inputs, targets=targets)
 
 
 def test_a_model_on_the_cpu_is_audited_there_under_a_default_device(default_device):
