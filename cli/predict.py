@@ -86,9 +86,12 @@ def read_envelope_option(text: str) -> Envelope:
             f"--envelope {text!r} is neither a file nor one of {ENVELOPE_FORMS}. "
             "For the windows of a formula, use: learnwindow derive FORMULA --n 1e3,1e6"
         )
-    from ..records.tables import read_envelope
+    from ..records.tables import read_envelope_columns
 
-    return Tabulated(*read_envelope(text))
+    (lag_name, value_name), lags, values = read_envelope_columns(text)
+    against = "at lags 1, 2, 3 and so on" if lag_name is None else f"at the lags in column {lag_name!r}"
+    output.print_text(f"Read the envelope from column {value_name!r}, {against}.", stderr=True)
+    return Tabulated(lags, values)
 
 
 def print_predictions(windows: list[WindowRow], samples: list[SamplesRow]) -> None:
