@@ -36,8 +36,8 @@ def full_float32() -> Iterator[None]:
     reading the first when the two disagree, so both are changed.
     """
     backends: Any = torch.backends
-    kinds = [backends.cuda.matmul, *(getattr(backends.mkldnn, op, None) for op in ("matmul", "conv", "rnn"))]
-    kinds = [kind for kind in kinds if hasattr(kind, "fp32_precision")]
+    kinds: list[Any] = [getattr(backends.mkldnn, op, None) for op in ("matmul", "conv", "rnn")]
+    kinds = [kind for kind in (backends.cuda.matmul, *kinds) if hasattr(kind, "fp32_precision")]
     with ExitStack() as stack:
         for kind in kinds:
             stack.callback(_restore, kind, kind.fp32_precision)
