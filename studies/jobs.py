@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 
-from ..nets.devices import check_device_name, choose_device, repeatable
+from ..nets.devices import check_device_name, choose_device, repeatable, seeded
 from ..records.folder import RunFolder, open_folder
 from ..records.job_result import Checkpoint, JobResult
 from ..records.writing import PathLike
@@ -255,10 +255,13 @@ def _work(
 
 
 def _execute(job: Job, context: JobContext) -> JobResult | JobFailure:
-    gpus = [context.device] if context.device.type == "cuda" else []
+    device = context.device
     try:
-        with repeatable(), torch.random.fork_rng(gpus), torch.cuda.device(gpus[0]) if gpus else nullcontext():
-            torch.manual_seed(0)
+        with (
+            repeatable(),
+            seeded(0, device),
+            torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+        ):
             return job.function(job.settings, context)
     except Exception as error:
         if os.environ.get("LEARNWINDOW_DEBUG"):

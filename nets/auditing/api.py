@@ -1,7 +1,7 @@
 """`nets.audit`."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ...theory.checks import check_between, check_count, check_positive
 from .borrowing import borrowed
 from .envelopes import measure_envelopes
 from .evidence import choose_plant, collect_evidence, input_direction
-from .lags import LARGEST_LAG, MOST_LAGS, default_lags
+from .lags import LARGEST_LAG, MOST_LAGS, check_sample_size, default_lags
 from .losses import LossFunction
 from .overlap import check_disjoint
 from .planting import TooFewSteps
@@ -116,12 +116,12 @@ def audit(
         )
     model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
     request = Request(
-        sizes=None if n is None else _whole_numbers("n", n),
+        sizes=None if n is None else _whole_numbers("n", n, check_sample_size),
         error=check_between("error", error, 0, 0.5),
         confidence=check_between("confidence", confidence, 0, 1),
         seed=check_count("seed", seed, least=0),
     )
-    asked = None if lags is None else _whole_numbers("lags", lags)
+    asked = None if lags is None else _whole_numbers("lags", lags, check_count)
     max_lag, progress = _checked_max_lag(max_lag, asked), progress or silent
     with borrowed(model):
         setup = prepare(
@@ -156,10 +156,10 @@ def audit(
     return with_windows(findings, request, evidence)
 
 
-def _whole_numbers(name: str, values: Any) -> tuple[int, ...]:
+def _whole_numbers(name: str, values: Any, check: Callable[[str, Any], int]) -> tuple[int, ...]:
     values = values.tolist() if hasattr(values, "tolist") else values
     many = isinstance(values, Iterable) and not isinstance(values, str)
-    numbers = sorted({check_count(name, value) for value in (values if many else [values])})
+    numbers = sorted({check(name, value) for value in (values if many else [values])})
     if not numbers:
         raise ValueError(f"{name} is empty: give at least one value, or leave it out")
     return tuple(numbers)
