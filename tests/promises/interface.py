@@ -27,6 +27,12 @@ from learnwindow.theory.envelopes import Envelope
 HERE = Path(__file__).parent
 SNAPSHOT = HERE / "interface.txt"
 FOLDERS = ["theory", "simulate", "records", "figures", "nets", "studies"]
+PACKAGES = {folder: importlib.import_module(f"learnwindow.{folder}") for folder in FOLDERS}
+PUBLIC = {
+    f"{folder}.{name}": getattr(package, name)
+    for folder, package in PACKAGES.items()
+    for name in package.__all__
+}
 COMMANDS = {
     "predict": "predict --envelope envelope.csv --n 1e3 --lag 5 --extrapolate",
     "derive": "derive exp(-l) --n 1e3",
@@ -54,6 +60,17 @@ def signature_lines(name, function):
             yield f"{name} takes {parameter.name}={default}"
 
 
+def function_lines(name, function):
+    """A function is promised by its arguments, and by what it returns where that class has no public name."""
+    yield from signature_lines(name, function)
+    returned = inspect.signature(function).return_annotation
+    if isinstance(returned, str):
+        returned = function.__globals__.get(returned)
+    for kind in result_types(returned):
+        if kind not in PUBLIC.values():
+            yield from class_lines(f"{name}()", kind)
+
+
 def class_lines(name, kind):
     """A result is promised by its attributes, those of its parts included, and not by its constructor."""
     is_result = dataclasses.is_dataclass(kind) and not issubclass(kind, BUILT_BY_USERS)
@@ -69,7 +86,8 @@ def class_lines(name, kind):
         for member in (member for member in vars(base) if not member.startswith("_")):
             yield f"{name}.{member}"
             if callable(value := getattr(kind, member)):
-                yield from signature_lines(f"{name}.{member}", value)
+                lines = function_lines if kind in PUBLIC.values() else signature_lines
+                yield from lines(f"{name}.{member}", value)
 
 
 def result_types(annotation):
@@ -80,14 +98,9 @@ def result_types(annotation):
 
 
 def python_lines():
-    for folder in FOLDERS:
-        package = importlib.import_module(f"learnwindow.{folder}")
-        for name in package.__all__:
-            public = getattr(package, name)
-            yield f"{folder}.{name}"
-            yield from (class_lines if inspect.isclass(public) else signature_lines)(
-                f"{folder}.{name}", public
-            )
+    for name, public in PUBLIC.items():
+        yield name
+        yield from (class_lines if inspect.isclass(public) else function_lines)(name, public)
 
 
 def flag_lines():
