@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := theory simulate records figures nets studies cli
+FOLDERS := base theory simulate datafiles records figures nets studies cli
 
 .PHONY: demo test lint types bench gallery gpu-check
 

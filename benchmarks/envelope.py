@@ -11,7 +11,7 @@ import torch
 from cell_timing import best_times, hardware, print_table
 
 from learnwindow.nets import make_net
-from learnwindow.nets.transport import Transport, first_order_envelope
+from learnwindow.nets.cells.transport import Transport, first_order_envelope
 
 # (batch, length, units, max_lag)
 SIZES = ((64, 224, 32, 128), (16, 512, 50, 128), (8, 1024, 128, 256))

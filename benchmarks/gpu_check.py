@@ -36,7 +36,7 @@ class Step:
 
 
 def steps(scratch: Path) -> list[Step]:
-    tests = "-m pytest -q -rfEs --tb=line -p no:cacheprovider tests/nets/test_gpu_engines.py"
+    tests = "-m pytest -q -rfEs --tb=line -p no:cacheprovider tests/nets/kernels/test_gpu_engines.py"
     job = ("-c", "from learnwindow.cli.main import main; main()", "run", "quick", "--device", "cuda")
     benchmark = "benchmarks/cells.py --device cuda --peers torch,reference"
     return [

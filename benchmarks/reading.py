@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from learnwindow.records.series import read_series
+from learnwindow.datafiles.series import read_series
 
 STYLES = {
     "plain CSV": {"sep": ",", "decimal": ".", "date_format": "%Y-%m-%d %H:%M:%S"},

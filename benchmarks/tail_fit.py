@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from learnwindow.simulate import estimate_tail, hill_curve, sample_stable
-from learnwindow.simulate.ecf import standardise
-from learnwindow.simulate.tails import METHODS
+from learnwindow.simulate.tails.ecf import standardise
+from learnwindow.simulate.tails.estimate import METHODS
 
 N = 1000
 

@@ -46,9 +46,9 @@ def audit(
     json: Json = False,
 ) -> None:
     """Measure the window of your own model, the data that a lag takes, and where to truncate."""
-    from ..records.audit_result import AuditResult
-    from ..records.audit_text import as_text
-    from ..studies.own_model import Settings, audit_files
+    from ..records.audit.result import AuditResult
+    from ..records.audit.text import as_text
+    from ..studies.audit.audit_files import Settings, audit_files
 
     settings = Settings(
         target=target,

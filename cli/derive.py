@@ -38,9 +38,9 @@ def derive(
     json: options.Json = False,
 ) -> None:
     """Derive the window, the sequences needed and the growth of any envelope."""
-    from ..theory.checks import check_choice
+    from ..base.checks import check_choice
     from ..theory.predictions import Noise, Prediction
-    from ..theory.symbolic.bounded import derive as derive_law
+    from ..theory.symbolic.deadline import derive as derive_law
 
     check_choice("--format", form, ("text", "latex", "numpy"))
     sizes, parameters = options.numbers("--n", USUAL_N if n is None else n), _parameters(values or "")

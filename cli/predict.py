@@ -11,9 +11,9 @@ import typer
 from . import options, output
 
 if TYPE_CHECKING:
-    from ..theory.envelopes import Envelope
+    from ..theory.envelopes.formulas import Envelope
+    from ..theory.fitting.regimes import RegimeFit
     from ..theory.predictions import Prediction, SamplesRow, WindowRow
-    from ..theory.regimes import RegimeFit
 
 Scale = Annotated[float, typer.Option(help="The scale of one sequence's noise.")]
 Gain = Annotated[float, typer.Option(help="The signal per unit of envelope.")]
@@ -76,8 +76,8 @@ def predict(
 
 def read_envelope_option(text: str) -> Envelope:
     """Read `--envelope`: a family with its numbers, or else the path of a table."""
+    from ..theory.envelopes.custom import Tabulated
     from ..theory.predictions import ENVELOPE_FORMS, named_envelope
-    from ..theory.user_envelopes import Tabulated
 
     if (named := named_envelope(text)) is not None:
         return named
@@ -86,7 +86,7 @@ def read_envelope_option(text: str) -> Envelope:
             f"--envelope {text!r} is neither a file nor one of {ENVELOPE_FORMS}. "
             "For the windows of a formula, use: learnwindow derive FORMULA --n 1e3,1e6"
         )
-    from ..records.tables import read_envelope_columns
+    from ..datafiles.tables import read_envelope_columns
 
     (lag_name, value_name), lags, values = read_envelope_columns(text)
     against = "at lags 1, 2, 3 and so on" if lag_name is None else f"at the lags in column {lag_name!r}"
@@ -123,7 +123,7 @@ def _marked(value: float, log10: float, status: str) -> str:
 
 
 def _notes(f: Envelope, windows: list[WindowRow], regime: RegimeFit | None, plot: Path | None) -> list[str]:
-    from ..theory.user_envelopes import Tabulated
+    from ..theory.envelopes.custom import Tabulated
 
     notes = []
     if isinstance(f, Tabulated):
@@ -143,11 +143,11 @@ def _notes(f: Envelope, windows: list[WindowRow], regime: RegimeFit | None, plot
 
 
 def _fit(envelope: Envelope) -> RegimeFit:
-    from ..theory.user_envelopes import Tabulated
+    from ..theory.envelopes.custom import Tabulated
 
     if not isinstance(envelope, Tabulated):
         raise ValueError("--extrapolate is for an envelope read from a file: a formula holds at every lag")
-    from ..theory.regimes import fit_regime
+    from ..theory.fitting.regimes import fit_regime
 
     return fit_regime(envelope.lags, envelope.values)
 

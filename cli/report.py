@@ -14,7 +14,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Redraw the figures, tables and report.html of a folder, from that folder alone."""
-    from ..figures.reports import redraw
+    from ..figures.report.redrawing import redraw
 
     page = redraw(folder)
     if as_json:

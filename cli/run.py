@@ -28,7 +28,7 @@ def run(
 
     Repeat the command to resume it. The exit status is 1 if a job failed, or no net could be audited.
     """
-    from ..studies.sweep import run as run_sweep
+    from ..studies.sweep.study import run as run_sweep
 
     with resumable(), progress_bars() as progress:
         outcome = run_sweep(

@@ -33,9 +33,9 @@ def simulate(
     json: options.Json = False,
 ) -> None:
     """Check the thresholds and windows on simulated stable noise, and see what clipping buys."""
-    from ..records.simulation import SimulationConfig
-    from ..studies.simulation import run_simulation
-    from ..theory.checks import check_count
+    from ..base.checks import check_count
+    from ..studies.simulate.results import SimulationConfig
+    from ..studies.simulate.study import run_simulation
 
     envelopes = {text: read_envelope_option(text) for text in envelope or _REGIMES}
     config = SimulationConfig(

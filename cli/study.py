@@ -22,7 +22,7 @@ def study(
     json: Json = False,
 ) -> None:
     """Reproduce a paper, with a verdict on each of its claims."""
-    from ..studies.named import JobsFailed, run_study
+    from ..studies.engine.named import JobsFailed, run_study
 
     try:
         with resumable(), progress_bars() as progress:

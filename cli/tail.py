@@ -22,9 +22,9 @@ def tail(
     """Estimate the tail index of some noise, and say whether it is really heavy-tailed."""
     import numpy as np
 
-    from ..records.tables import read_column
-    from ..simulate.tails import estimate_tail
-    from ..studies.tail import check_tail_folder, write_tail_report
+    from ..datafiles.tables import read_column
+    from ..simulate.tails.estimate import estimate_tail
+    from ..studies.tail.study import check_tail_folder, write_tail_report
 
     name, values = read_column(file, column=column)
     missing = np.isnan(values)

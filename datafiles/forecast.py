@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..theory.checks import check_count
+from ..base.checks import check_count
 
 if TYPE_CHECKING:
     from .series import Series

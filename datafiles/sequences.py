@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..records.storage.writing import PathLike
 from .tables.arrays import load_npz
 from .tables.source import file_kind
 from .tables.table import listing
-from .writing import PathLike
 
 _NAMES = {
     "inputs": ("inputs", "input", "x"),

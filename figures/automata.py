@@ -14,9 +14,9 @@ from matplotlib.patches import Circle, FancyArrowPatch, Patch
 from matplotlib.path import Path
 from scipy.sparse.csgraph import shortest_path
 
+from ..base.checks import check_count
 from ..records.automaton import Automaton
-from ..theory.checks import check_count
-from . import style
+from .core import style
 
 _RADIUS = 0.2
 _LABELLED_STATES = 8

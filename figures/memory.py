@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from ..records.memory import CHANCE, LEARNT, AuditedRun, Capacity, EchoRun, LinearRun, Recall, StackRun
 from ..theory.capacity import LinearCapacity
-from . import marks, style
+from .audit import marks
+from .core import style
 
 LOOKS = {
     "rnn": style.Look("Tanh RNN", style.PALETTE[2], "D"),

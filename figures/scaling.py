@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ..records.writing import PathLike, write_bytes
+from ..records.storage.writing import PathLike, write_bytes
 from ..theory.predictions import ScalingCurve
-from . import style
+from .core import style
 
 _DASHES: dict[str, Any] = {"mean": "-", "fano": "--", "lan": "-.", "optimal": ":"}
 _FORMATS = ("png", "pdf", "svg")

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..records.tail_curves import TailCurves
-from . import style
+from .core import style
 
 if TYPE_CHECKING:
-    from ..simulate.tails import TailEstimate
+    from ..simulate.tails.estimate import TailEstimate
 
 _SAMPLE, _STABLE = style.PALETTE[:2]
 

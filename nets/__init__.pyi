@@ -1,4 +1,5 @@
 from .auditing.api import audit as audit
+from .auditing.tracking import WindowTracker as WindowTracker
 from .automata.extraction import extract_automaton as extract_automaton
 from .automata.extraction import word_accuracy as word_accuracy
 from .memory.capacity import memory_capacity as memory_capacity
@@ -8,4 +9,3 @@ from .net import make_net as make_net
 from .recurrent import Recurrent as Recurrent
 from .retrieval.complexity import sample_complexity as sample_complexity
 from .retrieval.task import RetrievalTask as RetrievalTask
-from .tracking import WindowTracker as WindowTracker

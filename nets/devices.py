@@ -13,7 +13,7 @@ import numpy as np
 import threadpoolctl
 import torch
 
-from ..simulate.cuda import obstacle
+from ..simulate.detection.cuda import obstacle
 
 _gpu_locks: list[filelock.BaseFileLock] = []
 _threads_set_aside: list[int] = []

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..theory.checks import check_choice, check_count
+from ..base.checks import check_choice, check_count
 from .cells import CELLS, Cell
 from .cells.base import orthogonal
 from .kernels import backend

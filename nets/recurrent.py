@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..theory.checks import check_count
+from ..base.checks import check_count
 
 
 class Recurrent(nn.Module):

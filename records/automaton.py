@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..theory.checks import check_count
+from ..base.checks import check_count
 from ..theory.partition import coarsest_partition
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .audit_result import AuditResult
+from .audit.result import AuditResult
 
 LEARNT = 0.05
 """A position is learnt when the mean absolute error is below this."""

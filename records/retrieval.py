@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .aggregate import over_seeds
-from .audit_parts import Window
+from .audit.aggregate import over_seeds
+from .audit.parts import Window
 
 
 @dataclass(frozen=True)

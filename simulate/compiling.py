@@ -9,7 +9,7 @@ from typing import Any
 import numba
 from numba import extending
 
-from ..theory.checks import check_count
+from ..base.checks import check_count
 
 # Fused multiply-adds are the only liberty: with it alone, a loop gives the same bits in any lane.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}

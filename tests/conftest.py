@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def triton():
     """Skip the test unless Triton is there, in a version that the kernels support."""
-    from learnwindow.nets.kernels.gpu.vetting import require_triton
+    from learnwindow.nets.kernels.gpu.self_check import require_triton
 
     try:
         require_triton()

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ["theory", "simulate", "records", "figures", "nets", "studies", "cli"]
-TORCH_FREE = FOLDERS[:4]
-USES_TORCH_ON_DEMAND = {"simulate/cuda.py"}
+FOLDERS = ["base", "theory", "simulate", "datafiles", "records", "figures", "nets", "studies", "cli"]
+TORCH_FREE = FOLDERS[: FOLDERS.index("nets")]
+USES_TORCH_ON_DEMAND = {"simulate/detection/cuda.py"}
 
 
 def imports(path):

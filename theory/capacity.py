@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, signal
 
-from .checks import check_between, check_count
+from ..base.checks import check_between, check_count
 
 Array = NDArray[np.float64]
 

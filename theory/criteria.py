@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .checks import check_between, check_choice, check_finite, check_positive
-from .divergences import fisher_information, jensen_shannon, log_equivocation
-from .stable import SymmetricStable
+from ..base.checks import check_between, check_choice, check_finite, check_positive
+from .stable.divergences import fisher_information, jensen_shannon, log_equivocation
+from .stable.law import SymmetricStable
 
 CRITERIA = ("mean", "fano", "lan", "optimal")
 

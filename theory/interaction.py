@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import check_between, check_count, check_finite, check_positive
+from ..base.checks import check_between, check_count, check_finite, check_positive
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .checks import check_count, check_positive
+from ..base.checks import check_count, check_positive
 from .criteria import log_required_samples, separation
-from .envelopes import (
+from .envelopes.formulas import (
     Envelope,
     Exponential,
     Logarithmic,

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .checks import check_positive
+from ..base.checks import check_positive
 from .criteria import log_detectable_signal
-from .envelopes import exp_or_inf
-from .user_envelopes import as_envelope
+from .envelopes.custom import as_envelope
+from .envelopes.formulas import exp_or_inf
 
 # A lag that meets the threshold exactly counts, whatever the rounding of the logarithms.
 _TIE = 1e-14

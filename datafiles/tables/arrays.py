@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib import format as npy
 
-from ..machine import check_fits
+from ...base.machine import check_fits
 from .source import MAX_ARRAY_BYTES, check_shape, check_size, reporting_damage
 from .table import Table, distinct_names
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..writing import PathLike
+from ...records.storage.writing import PathLike
 from .arrays import read_npy, read_npz, read_parquet
 from .delimited import read_delimited
 from .source import file_kind

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ..writing import PathLike
+from ...records.storage.writing import PathLike
 from .formats import read_table
 from .table import Table, fold, is_counter, listing
 

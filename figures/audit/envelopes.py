@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..records.audit_result import AuditResult
-from . import marks, style
+from ...records.audit.result import AuditResult
+from ..core import style
+from . import marks
 from .groups import Group, Results, alone, grouped
 
 LAG = "Lag $\\ell$ (steps)"

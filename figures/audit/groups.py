@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..records.aggregate import windows_over_seeds
-from ..records.audit_parts import Series, Window
-from ..records.audit_result import AuditResult
-from . import style
+from ...records.audit.aggregate import windows_over_seeds
+from ...records.audit.parts import Series, Window
+from ...records.audit.result import AuditResult
+from ..core import style
 
 Results = AuditResult | Mapping[str, AuditResult | Sequence[AuditResult]]
 

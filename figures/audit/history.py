@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
 
-from ..records.audit_parts import Window
-from ..records.audit_result import AuditResult
-from ..records.history import History
-from . import marks, style
+from ...records.audit.history import History
+from ...records.audit.parts import Window
+from ...records.audit.result import AuditResult
+from ..core import style
+from . import marks
 from .windows import WINDOW
 
 

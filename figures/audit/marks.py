@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..records.audit_parts import Window
-from ..records.audit_result import AuditResult
-from . import style
+from ...records.audit.parts import Window
+from ...records.audit.result import AuditResult
+from ..core import style
 from .groups import Group
 
 LINES: dict[str, dict[str, Any]] = {

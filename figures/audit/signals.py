@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ..records.audit_result import AuditResult
-from . import marks, style
+from ...records.audit.result import AuditResult
+from ..core import style
+from . import marks
 from .envelopes import lag_axis
 from .groups import Group, Results, alone, grouped, predictor
 

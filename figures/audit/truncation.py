@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from matplotlib.axes import Axes
 
-from ..records.audit_parts import Truncation
-from . import marks, style
+from ...records.audit.parts import Truncation
+from ..core import style
+from . import marks
 from .envelopes import LAG
 from .groups import Group, Results, grouped
 

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ..records.audit_parts import Layer
-from . import style
+from ...records.audit.parts import Layer
+from ..core import style
 from .groups import Results, grouped
 
 _GOLDEN = (5**0.5 - 1) / 2

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ..records.audit_result import AuditResult
-from . import marks, style
+from ...records.audit.result import AuditResult
+from ..core import style
+from . import marks
 from .groups import Group, Results, alone, grouped
 
 WINDOW = "Window $H_N$ (steps)"

@@ -10,14 +10,14 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...records.audit_result import AuditResult
-from .. import style
-from ..envelopes import plot_envelope, plot_envelope_parts
-from ..report import Panel
-from ..signals import plot_required, plot_signal
-from ..truncation import plot_gradient_split, plot_truncation
-from ..units import plot_gates, plot_time_scales
-from ..windows import plot_measured, plot_regimes, plot_windows
+from ...records.audit.result import AuditResult
+from ..audit.envelopes import plot_envelope, plot_envelope_parts
+from ..audit.signals import plot_required, plot_signal
+from ..audit.truncation import plot_gradient_split, plot_truncation
+from ..audit.units import plot_gates, plot_time_scales
+from ..audit.windows import plot_measured, plot_regimes, plot_windows
+from ..core import style
+from .page import Panel
 
 Models = Mapping[str, Sequence[AuditResult]]
 Facet = tuple[str, Callable[[Axes], Any]]

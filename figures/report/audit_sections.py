@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ...records.audit_parts import Tail
-from ...records.audit_result import AuditResult
-from ..report import Section
-from ..style import cell_name
+from ...records.audit.parts import Tail
+from ...records.audit.result import AuditResult
+from ..core.style import cell_name
 from . import audit_panels as panels
 from . import audit_tables as tables
 from .audit_panels import Models, every
+from .page import Section
 
 MEANING = (
     "The window is the longest lag at which the mean gradient of N independent sequences shows a dependency "

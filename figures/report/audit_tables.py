@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...records.aggregate import prediction_errors, windows_over_seeds
-from ...records.audit_parts import WINDOW_KINDS
-from ...records.audit_result import AuditResult
-from ...records.writing import plain
-from ..report import Table
-from ..signals import PREDICTIONS
-from ..style import cell_name
+from ...records.audit.aggregate import prediction_errors, windows_over_seeds
+from ...records.audit.parts import WINDOW_KINDS
+from ...records.audit.result import AuditResult
+from ...records.storage.writing import plain
+from ..audit.signals import PREDICTIONS
+from ..core.style import cell_name
 from .audit_panels import Models, every
+from .page import Table
 
 Row = dict[str, Any]
 Tagged = Sequence[tuple[Row, AuditResult]]

@@ -15,10 +15,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..records.claims import Claim
-from ..records.ownership import REPORT, write_report_files
-from ..records.writing import PathLike, to_csv
-from . import style
+from ...records.claims import Claim
+from ...records.storage.ownership import REPORT, write_report_files
+from ...records.storage.writing import PathLike, to_csv
+from ..core import style
 
 _DOTS_PER_INCH = 170
 _SHOWN_ROWS = 300

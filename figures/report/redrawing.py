@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pydantic
 
-from ...records.ownership import REPORT, ForeignFile
-from ...records.summary import SUMMARY, damaged, read_summary
-from ...records.writing import PathLike
-from .. import style
+from ...records.storage.ownership import REPORT, ForeignFile
+from ...records.storage.summary import SUMMARY, damaged, read_summary
+from ...records.storage.writing import PathLike
+from ..core import style
 
 KINDS = ("run", "audit", "simulate", "tail", "paper", "memory", "parity", "retrieval")
 

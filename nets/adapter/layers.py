@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..cells import Cell
 from ..cells.tape import State
-from ..transport import Transport
+from ..cells.transport import Transport
 from .rates import Preconditioner
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...theory.checks import check_choice
+from ...base.checks import check_choice
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 

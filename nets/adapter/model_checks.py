@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .subject import Subject
+from .model import Subject
 
 Function = Callable[[Tensor], Tensor]
 

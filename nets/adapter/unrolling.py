@@ -18,8 +18,8 @@ from ..cells import Cell
 from ..cells.tape import State
 from ..recurrent import Recurrent
 from .layers import CellLayer, Layer, torch_layer
-from .soundness import differ, looks_ahead, mixes_sequences
-from .subject import Subject
+from .model import Subject
+from .model_checks import differ, looks_ahead, mixes_sequences
 
 Scan = Callable[[Layer, Tensor, State], State]
 """Runs a layer over inputs (batch, time, inputs) from a state, and gives each part as (batch, time, units)."""

@@ -8,20 +8,20 @@ import numpy as np
 from torch import nn
 from torch.optim import Optimizer
 
-from ...records.audit_result import AuditResult
-from ...simulate.progress import Progress, silent
-from ...theory.checks import check_between, check_count, check_positive
-from .borrowing import borrowed
-from .envelopes import measure_envelopes
-from .evidence import choose_plant, collect_evidence, input_direction
+from ...base.checks import check_between, check_count, check_positive
+from ...base.progress import Progress, silent
+from ...records.audit.result import AuditResult
+from ..adapter.losses import LossFunction
+from ..adapter.preserving import borrowed
+from .gradients.envelopes import measure_envelopes
+from .gradients.projections import choose_plant, collect_evidence, input_direction
+from .gradients.truncation import measure_truncation
 from .lags import LARGEST_LAG, MOST_LAGS, check_sample_size, default_lags
-from .losses import LossFunction
 from .overlap import check_disjoint
-from .planting import TooFewSteps
 from .preparation import prepare
-from .regime import fit_envelope
 from .results import Findings, Request, with_windows, without_windows
-from .truncation import measure_truncation
+from .statistics.planting import TooFewSteps
+from .statistics.regime import fit_envelope
 
 FEWEST_SEQUENCES = 64
 """With fewer than 32 in a half, neither the test of the signal nor the tail index can be trusted."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...theory.checks import check_count
+from ...base.checks import check_count
 
 LARGEST_LAG = 4096
 MOST_LAGS = 512

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from .sequences import Batch
+from ..adapter.sequences import Batch
 
 Hashes = NDArray[np.uint64]
 

@@ -9,16 +9,23 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ..adapter.losses import (
+    Loss,
+    LossFunction,
+    check_targets,
+    choose_loss,
+    default_strength,
+    output_direction,
+)
+from ..adapter.model import Subject
+from ..adapter.model_checks import check_model
+from ..adapter.preserving import borrowed, twice_differentiable
+from ..adapter.rates import Preconditioner, trained_parameters
+from ..adapter.sequences import Batch, Sequences
+from ..adapter.unrolling import Modules, find_recurrences
 from ..net import RecurrentNet
-from .borrowing import borrowed, twice_differentiable
+from .gradients.passes import AutogradPass, Parameters, TapePass
 from .lags import choose_max_lag
-from .losses import Loss, LossFunction, check_targets, choose_loss, default_strength, output_direction
-from .passes import AutogradPass, Parameters, TapePass
-from .rates import Preconditioner, trained_parameters
-from .sequences import Batch, Sequences
-from .soundness import check_model
-from .subject import Subject
-from .unrolling import Modules, find_recurrences
 
 MOST_PARAMETERS = 50_000_000
 """A direction in parameter space is kept for each probed lag: 4.8 GB at this size and 24 lags."""

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.audit_parts import (
+from ...records.audit.margins import margins_at, sequences_for
+from ...records.audit.parts import (
     Curves,
     Envelopes,
     Fit,
@@ -19,16 +20,15 @@ from ...records.audit_parts import (
     Window,
     Windows,
 )
-from ...records.audit_result import AuditResult
-from ...records.margins import margins_at, sequences_for
+from ...records.audit.result import AuditResult
 from ...theory import RegimeFit
-from . import regime
-from .envelopes import MeasuredEnvelopes
-from .evidence import Evidence
-from .measured import measured_windows, sequences_per_n, too_few
-from .predicted import predict, unpredicted
+from .gradients.envelopes import MeasuredEnvelopes
+from .gradients.projections import Evidence
 from .preparation import Setup
-from .significance import Signal, assess_signal
+from .statistics import regime
+from .statistics.measured import measured_windows, sequences_per_n, too_few
+from .statistics.predicted import predict, unpredicted
+from .statistics.significance import Signal, assess_signal
 
 _MOST_DEFAULT_SIZES = 8
 _CURVE_POINTS = 60

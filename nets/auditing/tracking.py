@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import nn
 
-from ..records.history import History
-from ..theory.checks import check_count
-from .auditing.api import audit
+from ...base.checks import check_count
+from ...records.audit.history import History
+from .api import audit
 
 
 class WindowTracker:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from torch import nn
 
+from ...base.checks import check_count, check_positive
 from ...records.automaton import Automaton, Extraction, walk
-from ...theory.checks import check_count, check_positive
 from .clusters import TOLERANCE, cluster, count_states, merging_distance
 from .reader import NO_CLASS, Decode, Reader, reading
 from .tasks import Integers, all_words

@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ...theory.checks import check_count
-from ..auditing.borrowing import borrowed
-from ..auditing.sequences import Sequences
-from ..auditing.soundness import differ, mixes_sequences
-from ..auditing.subject import Subject
+from ...base.checks import check_count
+from ..adapter.model import Subject
+from ..adapter.model_checks import differ, mixes_sequences
+from ..adapter.preserving import borrowed
+from ..adapter.sequences import Sequences
 from ..cells import Cell
 from ..recurrent import Recurrent
 from .tasks import Integers

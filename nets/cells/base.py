@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ...theory.checks import check_between, check_count
+from ...base.checks import check_between, check_count
 from ..kernels import backend
-from ..transport import Transport
 from .tape import State, Tape
+from .transport import Transport
 
 
 class Cell(nn.Module):

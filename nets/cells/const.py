@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ..transport import Transport
 from .base import Cell
 from .tape import State
+from .transport import Transport
 
 
 class ConstGate(Cell):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .precision import has_float64
+from ..precision import has_float64
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def first_order_envelope(
     if not suits_kernel:
         return _running_product(transport, rates, wanted, anchors)
 
-    from .kernels.cpu.envelope import envelope_sums
+    from ..kernels.cpu.envelope import envelope_sums
 
     sums = envelope_sums(factors, wanted, anchors)
     return {

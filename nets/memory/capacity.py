@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import linalg, stats
 from torch import Tensor, nn
 
+from ...base.checks import check_between, check_count
 from ...records.memory import Capacity
-from ...theory.checks import check_between, check_count
-from ..auditing.borrowing import borrowed
+from ..adapter.preserving import borrowed
 from .states import StateReader, as_subject
 
 Array = NDArray[np.float64]

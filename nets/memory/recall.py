@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...base.checks import check_count, check_positive
+from ...base.progress import Progress, silent
 from ...records.memory import Recall
-from ...simulate.progress import Progress, silent
-from ...theory.checks import check_count, check_positive
-from ..auditing.borrowing import borrowed, random_state_kept
-from ..batches import Batch, fresh_batches
+from ..adapter.preserving import borrowed, random_state_kept
 from ..devices import to_device
-from ..optimizers import make_optimizer
-from ..training import Checkpoints, train
+from ..training.batches import Batch, fresh_batches
+from ..training.loop import Checkpoints, train
+from ..training.optimizers import make_optimizer
 from .states import as_subject
 
 BATCH_SIZE = 32

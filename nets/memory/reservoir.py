@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ...theory.checks import check_choice, check_count, check_finite, check_positive
+from ...base.checks import check_choice, check_count, check_finite, check_positive
 from ..recurrent import Recurrent
 
 

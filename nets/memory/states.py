@@ -5,11 +5,11 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from ..auditing.layers import Layer
-from ..auditing.sequences import Sequences
-from ..auditing.soundness import check_model
-from ..auditing.subject import Subject
-from ..auditing.unrolling import find_recurrences, unrolled
+from ..adapter.layers import Layer
+from ..adapter.model import Subject
+from ..adapter.model_checks import check_model
+from ..adapter.sequences import Sequences
+from ..adapter.unrolling import find_recurrences, unrolled
 from ..cells.tape import State
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import torch
 
+from ...base.progress import Progress, silent
 from ...records.retrieval import LearningCurve, SampleComplexity
-from ...simulate.progress import Progress, silent
-from ..batches import fresh_batches
 from ..devices import choose_device, seeded, to_device
-from ..losses import held_out_error
-from ..optimizers import make_optimizer
-from ..training import Checkpoints, train
+from ..training.batches import fresh_batches
+from ..training.loop import Checkpoints, train
+from ..training.losses import held_out_error
+from ..training.optimizers import make_optimizer
 from .search import Search, Trial
 from .task import RetrievalTask
 

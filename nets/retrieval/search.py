@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...base.checks import check_count, check_positive
 from ...records.retrieval import LearningCurve, SampleComplexity
-from ...theory.checks import check_count, check_positive
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...theory.checks import check_count
+from ...base.checks import check_count
 
 
 @dataclass(frozen=True)

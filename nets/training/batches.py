@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from ..theory.checks import check_count
-from .devices import to_device
+from ...base.checks import check_count
+from ..devices import to_device
 
 Batch = tuple[torch.Tensor, ...]
 

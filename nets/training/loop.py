@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import torch
 
-from ..records.job_result import Checkpoint
-from ..records.writing import plain
-from ..simulate.progress import Progress, silent
-from ..theory.checks import check_count, check_positive
+from ...base.checks import check_count, check_positive
+from ...base.progress import Progress, silent
+from ...records.storage.job_result import Checkpoint
+from ...records.storage.writing import plain
 from .losses import squared_error
 from .snapshots import Snapshot, restore_snapshot, section, take_snapshot, to_arrays, to_tensors
 

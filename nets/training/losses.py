@@ -2,8 +2,8 @@
 
 import torch
 
+from ..precision import widened
 from .batches import Batch
-from .precision import widened
 
 
 def squared_error(model: torch.nn.Module, batch: Batch) -> torch.Tensor:

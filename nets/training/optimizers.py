@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from ..theory.checks import check_choice, check_positive
+from ...base.checks import check_choice, check_positive
 
 # With small nets a step is mostly Python, so each optimizer uses the form with the fewest calls.
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {

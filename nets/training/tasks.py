@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..theory.checks import check_count, check_finite
+from ...base.checks import check_count, check_finite
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class MultiLagTask:
     def _noise(self, generator: np.random.Generator, n: int, length: int) -> np.ndarray:
         if self.noise_alpha == 2 or self.noise == 0:
             return generator.standard_normal((n, length), dtype=np.float32) * np.float32(self.noise)
-        from ..simulate import sample_stable
+        from ...simulate import sample_stable
 
         seed = int(generator.integers(2**53))
         draws = sample_stable(self.noise_alpha, n * length, scale=self.noise / math.sqrt(2), seed=seed)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from .audit_parts import Window
-from .audit_result import AuditResult
 from .margins import relative_errors
+from .parts import Window
+from .result import AuditResult
 
 
 def over_seeds(windows: Sequence[Window]) -> Window:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from .audit_result import AuditResult
-from .documents import load, save
-from .writing import PathLike
+from ..storage.documents import load, save
+from ..storage.writing import PathLike
+from .result import AuditResult
 
 
 @dataclass(frozen=True)

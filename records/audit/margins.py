@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .audit_parts import Detectability, Window
+from .parts import Detectability, Window
 
 Array = NDArray[np.float64]
 

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..theory.checks import check_between, check_choice, check_count
-from ..theory.criteria import separation
-from . import audit_text
-from .audit_parts import (
+from ...base.checks import check_between, check_choice, check_count
+from ...theory.criteria import separation
+from ..storage.documents import load, parse, save
+from ..storage.writing import PathLike, plain
+from . import text as audit_text
+from .margins import LEAST_ALPHA, NO_CONCENTRATION, margins_at, sequences_for
+from .parts import (
     Curves,
     Detectability,
     Envelopes,
@@ -25,9 +28,6 @@ from .audit_parts import (
     Window,
     Windows,
 )
-from .documents import load, parse, save
-from .margins import LEAST_ALPHA, NO_CONCENTRATION, margins_at, sequences_for
-from .writing import PathLike, plain
 
 
 @dataclass(frozen=True, repr=False)

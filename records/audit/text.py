@@ -6,11 +6,11 @@ import html
 import textwrap
 from typing import TYPE_CHECKING
 
-from .audit_parts import WINDOW_KINDS, Tail
 from .margins import LEAST_ALPHA
+from .parts import WINDOW_KINDS, Tail
 
 if TYPE_CHECKING:
-    from .audit_result import AuditResult
+    from .result import AuditResult
 
 _BIAS = 0.1
 

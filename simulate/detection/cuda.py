@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ..intervals import Array
+from ..sampling.sampler import FIRST_MIXER, SECOND_MIXER, STRIDE
 from .detectors import TABLE_KNEE, TABLE_STEPS, Influence
-from .intervals import Array
-from .sampler import FIRST_MIXER, SECOND_MIXER, STRIDE
 
 
 def unit_draws(alpha: float, key: int, start: int, count: int, *, device: str) -> torch.Tensor:

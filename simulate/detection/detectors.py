@@ -12,10 +12,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..theory.checks import check_choice
-from ..theory.stable import SymmetricStable
-from .compiling import inlined, summing_kernel, use_widest_vectors
-from .intervals import Array
+from ...base.checks import check_choice
+from ...theory.stable.law import SymmetricStable
+from ..compiling import inlined, summing_kernel, use_widest_vectors
+from ..intervals import Array
 
 DETECTORS = ("mean", "median", "clipped", "score", "likelihood")
 CLIP = 2.0

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..theory.checks import check_between, check_count, check_finite
+from ...base.checks import check_between, check_count, check_finite
+from ...base.progress import Progress
+from ..intervals import Array, binomial_interval
 from .detectors import Detector
-from .intervals import Array, binomial_interval
-from .progress import Progress
 from .trials import Chunk, Runner, make_runner
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from ..theory.checks import check_between, check_count
-from ..theory.stable import SymmetricStable
-from .intervals import Array, fit_slope
-from .progress import Progress
+from ...base.checks import check_between, check_count
+from ...base.progress import Progress
+from ...theory.stable.law import SymmetricStable
+from ..intervals import Array, fit_slope
 from .trials import Chunk, make_runner
 
 LAN_VARIANCE = 4.0

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ..theory.checks import check_between, check_count
-from .intervals import Array, binomial_interval
+from ...base.checks import check_between, check_count
+from ..intervals import Array, binomial_interval
 
 _POINTS = 9
 _GROWTH = 5  # Each stage has this many times the trials of the one before.

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..theory import criteria
-from ..theory.checks import check_count, check_positive
-from ..theory.crossing import last_crossing
-from ..theory.user_envelopes import as_envelope
-from .detection import count_errors
+from ...base.checks import check_count, check_positive
+from ...base.progress import Progress
+from ...theory import criteria
+from ...theory.envelopes.crossing import last_crossing
+from ...theory.envelopes.custom import as_envelope
+from ..intervals import Array
 from .detectors import Detector
-from .intervals import Array
-from .progress import Progress
+from .error_rates import count_errors
 from .search import Crossing, Goal, OutOfReach, find_crossing
 from .trials import MOST_DRAWS, Runner, make_runner
 

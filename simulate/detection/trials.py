@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..theory.checks import check_count, check_positive
-from . import detectors, sampler
-from .compiling import thread_count
+from ...base.checks import check_count, check_positive
+from ...base.progress import Progress, silent
+from ..compiling import thread_count
+from ..intervals import Array
+from ..sampling import sampler
+from ..sampling.sampler import check_alpha, stream_key
+from . import detectors
 from .detectors import Detector, check_detector, influence
-from .intervals import Array
-from .progress import Progress, silent
-from .sampler import check_alpha, stream_key
 
 MOST_DRAWS = 1e13
 """About a day on one core. More is taken for a mistake."""

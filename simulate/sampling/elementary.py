@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .compiling import inlined, intrinsic
+from ..compiling import inlined, intrinsic
 
 _SINE = np.array([(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)])
 _ATANH = np.array([2 / (2 * k + 1) for k in range(10)])

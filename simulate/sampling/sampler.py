@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..theory.checks import check_count, check_finite, check_positive
-from .compiling import inlined, kernel, thread_count, use_widest_vectors
+from ...base.checks import check_count, check_finite, check_positive
+from ..compiling import inlined, kernel, thread_count, use_widest_vectors
 from .elementary import exp, from_bits, log, quarter_sine
 
 LOWEST_ALPHA = 0.5

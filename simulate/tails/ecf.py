@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .compiling import summing_kernel, use_widest_vectors
-from .elementary import quarter_sine
-from .intervals import Array, alpha_interval
+from ..compiling import summing_kernel, use_widest_vectors
+from ..intervals import Array, alpha_interval
+from ..sampling.elementary import quarter_sine
 
 LEVELS = np.geomspace(0.04, 1.4, 8)
 """The values of (σt)^α at which the line is fitted."""

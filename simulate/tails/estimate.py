@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 
-from ..theory.checks import check_between, check_choice, check_count
+from ...base.checks import check_between, check_choice, check_count
+from ..intervals import Array
 from . import estimators, likelihood
 from .cautions import cautions
 from .ecf import standardise
-from .intervals import Array
 from .samples import usable_values
 from .verdict import BlockSum, Misfit, Verdict, block_sums, drift_p_value, goodness_of_fit, judge
 

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.special import gammaincinv
 
-from ..theory.checks import check_count, check_finite
-from ..theory.stable import SymmetricStable
+from ...base.checks import check_count, check_finite
+from ...theory.stable.law import SymmetricStable
+from ..intervals import Array, alpha_interval
 from .ecf import SMALLEST_ALPHA, fit_line, scale_at, slope_interval
-from .intervals import Array, alpha_interval
 from .samples import finite_values
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize
 
-from ..theory.stable import SymmetricStable
+from ...theory.stable.law import SymmetricStable
+from ..intervals import Array, normal_quantile
 from .ecf import fit_line
 from .estimators import Fit
-from .intervals import Array, normal_quantile
 
 _NODES = np.clip(2 - 1.5 * np.linspace(1, 0, 51) ** 2, 0.5, 2.0)
 _GAUSSIAN = len(_NODES) - 1

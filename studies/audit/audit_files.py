@@ -11,23 +11,23 @@ import numpy as np
 import torch
 from torch import nn
 
-from .. import nets
-from ..figures.reports import redraw
-from ..nets.auditing.lags import check_sample_size
-from ..nets.auditing.preparation import has_output_per_step
-from ..nets.devices import choose_device
-from ..nets.loading import build_model, load_weights
-from ..records.audit_result import AuditResult
-from ..records.folder import CONFIG, default_folder, describe, open_folder
-from ..records.forecast import disjoint_windows, row_order
-from ..records.sequences import read_sequences
-from ..records.series import read_series
-from ..records.summary import SUMMARY, versions, write_summary
-from ..records.tables import read_table
-from ..records.tables.source import file_kind
-from ..simulate.progress import Progress
-from ..theory.checks import check_between, check_count
-from .outcome import Outcome
+from ... import nets
+from ...base.checks import check_between, check_count
+from ...base.progress import Progress
+from ...datafiles.forecast import disjoint_windows, row_order
+from ...datafiles.sequences import read_sequences
+from ...datafiles.series import read_series
+from ...datafiles.tables import read_table
+from ...datafiles.tables.source import file_kind
+from ...figures.report.redrawing import redraw
+from ...nets.adapter.loading import build_model, load_weights
+from ...nets.auditing.lags import check_sample_size
+from ...nets.auditing.preparation import has_output_per_step
+from ...nets.devices import choose_device
+from ...records.audit.result import AuditResult
+from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
+from ...records.storage.summary import SUMMARY, versions, write_summary
+from ..engine.outcome import Outcome
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...records.audit_result import AuditResult
-from ...records.audit_text import sentences
-from ...records.documents import parse
-from ..report import Section, Table, write_report
-from . import audit_tables as tables
-from .audit_sections import MEANING, detail_sections, windows_section
+from ...figures.report import audit_tables as tables
+from ...figures.report.audit_sections import MEANING, detail_sections, windows_section
+from ...figures.report.page import Section, Table, write_report
+from ...records.audit.result import AuditResult
+from ...records.audit.text import sentences
+from ...records.storage.documents import parse
 
 
 @dataclass(frozen=True)

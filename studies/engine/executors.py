@@ -17,7 +17,7 @@ from typing import Any
 
 import threadpoolctl
 
-from ..theory.checks import check_count
+from ...base.checks import check_count
 
 CONNECT_SECONDS = 15
 

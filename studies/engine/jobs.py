@@ -20,11 +20,11 @@ from typing import Any
 
 import torch
 
-from ..nets.devices import check_device_name, choose_device, repeatable, seeded
-from ..records.folder import RunFolder, open_folder
-from ..records.job_result import Checkpoint, JobResult
-from ..records.writing import PathLike
-from ..simulate.progress import Progress, silent
+from ...base.progress import Progress, silent
+from ...nets.devices import check_device_name, choose_device, repeatable, seeded
+from ...records.storage.folder import RunFolder, open_folder
+from ...records.storage.job_result import Checkpoint, JobResult
+from ...records.storage.writing import PathLike
 from .executors import check_placement, open_executor
 
 CHECKPOINT_SECONDS = 10.0

@@ -14,13 +14,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..records.claims import Claim
-from ..records.folder import default_folder
-from ..records.job_result import JobResult
-from ..records.summary import versions, write_summary
-from ..records.writing import PathLike
-from ..simulate.progress import Progress, silent
-from ..theory.checks import check_choice, check_count
+from ...base.checks import check_choice, check_count
+from ...base.progress import Progress, silent
+from ...records.claims import Claim
+from ...records.storage.folder import default_folder
+from ...records.storage.job_result import JobResult
+from ...records.storage.summary import versions, write_summary
+from ...records.storage.writing import PathLike
 from .jobs import Job, JobFailure, JobRunner, open_runner
 from .outcome import Outcome
 
@@ -104,7 +104,7 @@ def run_study(
     Outcome
         Its ``summary["claims"]`` holds the verdicts.
     """
-    from ..figures.reports import redraw
+    from ...figures.report.redrawing import redraw
 
     check_choice("the study", name, STUDIES)
     module = import_module(f".{name}", __package__)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from ...records.claims import Claim
-from ...records.documents import parse
+from ...records.storage.documents import parse
 
 Results = TypeVar("Results")
 

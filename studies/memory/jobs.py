@@ -5,21 +5,21 @@ import torch
 from torch import Tensor, nn
 
 from ...nets.auditing.api import audit
-from ...nets.batches import fresh_batches
 from ...nets.devices import seeded
-from ...nets.losses import held_out_error
 from ...nets.memory.capacity import memory_capacity
 from ...nets.memory.recall import RecallTask, train_recall
 from ...nets.memory.reservoir import EchoStateNetwork
-from ...nets.memory.stacks import Stacks
-from ...nets.optimizers import make_optimizer
-from ...nets.tasks import MultiLagTask
-from ...nets.training import train
-from ...records.job_result import JobResult
+from ...nets.training.batches import fresh_batches
+from ...nets.training.loop import train
+from ...nets.training.losses import held_out_error
+from ...nets.training.optimizers import make_optimizer
+from ...nets.training.tasks import MultiLagTask
 from ...records.memory import AuditedRun, EchoRun, LinearRun, Recall, StackRun
+from ...records.storage.job_result import JobResult
 from ...theory.capacity import cycle_capacity, linear_capacity, recall_limit, textbook_capacity
-from ..jobs import JobContext
-from .plans import LEARNING_RATE, AuditedPlan, EchoPlan, LinearPlan, StackPlan
+from ..engine.jobs import JobContext
+from .plan import LEARNING_RATE, AuditedPlan, EchoPlan, LinearPlan, StackPlan
+from .stacks import Stacks
 
 
 def train_stacks(plan: StackPlan, context: JobContext) -> JobResult:

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from ...figures import memory
+from ...figures.report.page import Panel, Section, Table, claims_section, write_report
 from ...records.claims import Claim
 from ...records.memory import AuditedRun, MemoryResults, StackRun
-from .. import memory
-from ..report import Panel, Section, Table, claims_section, write_report
-from .study import read_study
+from ..engine.report import read_study
 
 _SHAPES_IN_A_FIGURE = 5
 

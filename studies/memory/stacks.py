@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ...theory.checks import check_choice
-from ..cells.tape import State
+from ...base.checks import check_choice
+from ...nets.cells.tape import State
 
 # Each step takes the drives from the input and from h, (nets, rows, batch), with rows in torch's order.
 

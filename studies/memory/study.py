@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from ...records.documents import parse
 from ...records.memory import MemoryResults
-from ...records.writing import plain
-from ..jobs import Job
-from ..named import Findings, Study
+from ...records.storage.documents import parse
+from ...records.storage.writing import plain
+from ..engine.jobs import Job
+from ..engine.named import Findings, Study
 from .claims import judge
-from .measures import measure_echoes, measure_linear, store_and_detect, train_stacks
-from .plans import SIZES
+from .jobs import measure_echoes, measure_linear, store_and_detect, train_stacks
+from .plan import SIZES
 
 
 def conduct(study: Study) -> Findings:

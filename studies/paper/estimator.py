@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ..records.paper_results import PaperStatistic
-from ..simulate.ecf import fit_ecf
-from .auditing.rates import Preconditioner, base_rates
-from .batches import Batch
-from .cells import Cell
-from .net import RecurrentNet
-from .transport import Transport
+from ...nets.adapter.rates import Preconditioner, base_rates
+from ...nets.cells import Cell
+from ...nets.cells.transport import Transport
+from ...nets.net import RecurrentNet
+from ...nets.training.batches import Batch
+from ...simulate.tails.ecf import fit_ecf
+from .results import PaperStatistic
 
 Array = NDArray[np.float64]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from .audit_parts import Series, SparseSeries, Window
-from .claims import Verdict
-from .paper_results import LearningRun, NullRun, TailRun
+from ...records.audit.parts import Series, SparseSeries, Window
+from ...records.claims import Verdict
+from .results import LearningRun, NullRun, TailRun
 
 INSTRUMENTS = ("paper", "exact", "planted")
 LEARNT_SHARE = 0.5

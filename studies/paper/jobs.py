@@ -9,23 +9,23 @@ import torch
 from torch.optim import Optimizer
 
 from ... import nets
-from ...nets.auditing.evidence import Evidence
-from ...nets.auditing.measured import sequences_per_n
-from ...nets.auditing.resampling import measured_margins
-from ...nets.auditing.significance import Signal, assess_signal
-from ...nets.learnt_lags import learnt_shares, own_margins
+from ...nets.auditing.gradients.projections import Evidence
+from ...nets.auditing.statistics.measured import sequences_per_n
+from ...nets.auditing.statistics.resampling import measured_margins
+from ...nets.auditing.statistics.significance import Signal, assess_signal
 from ...nets.net import RecurrentNet
-from ...nets.paper_estimator import paper_statistic
-from ...nets.planted_stream import PlantedStream
-from ...nets.snapshots import to_arrays
-from ...nets.training import History
-from ...records.audit_parts import Window
-from ...records.job_result import JobResult
-from ...records.margins import Margins
-from ...records.paper_results import CellRun, LearningRun, NoiseCase, NullRun, TailRun
-from ..jobs import JobContext
-from ..trials import Trial, audit_trial, build, train_trial
+from ...nets.training.loop import History
+from ...nets.training.snapshots import to_arrays
+from ...records.audit.margins import Margins
+from ...records.audit.parts import Window
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobContext
+from ..sweep.jobs import Trial, audit_trial, build, train_trial
+from .estimator import paper_statistic
+from .learnt_lags import learnt_shares, own_margins
 from .plan import PAPER_N, Task
+from .planted_stream import PlantedStream
+from .results import CellRun, LearningRun, NoiseCase, NullRun, TailRun
 from .streams import CALIBRATION, MATCHING, REGRESSION, STATISTIC, TESTING, Fresh, task_source
 
 _PLANTED_LAGS = 12

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ..theory.criteria import separation
-from .auditing.evidence import choose_plant, collect_evidence, input_direction
-from .auditing.noise import noise_scale
-from .auditing.preparation import prepare
-from .tasks import MultiLagTask
+from ...nets.auditing.gradients.projections import choose_plant, collect_evidence, input_direction
+from ...nets.auditing.preparation import prepare
+from ...nets.auditing.statistics.noise import noise_scale
+from ...nets.training.tasks import MultiLagTask
+from ...theory.criteria import separation
 
 Array = NDArray[np.float64]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...nets.cells import CELLS
-from ..config import Config, load_config
-from ..trials import Trial, list_trials
+from ..sweep.config import Config, load_config
+from ..sweep.jobs import Trial, list_trials
 
 PAPER_N = 8000
 """The paper probes with this many sequences, and its estimator is read there."""

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
-from .auditing.evidence import Evidence
-from .auditing.passes import TapePass, flatten
-from .auditing.rates import Preconditioner
-from .net import RecurrentNet
+from ...nets.adapter.rates import Preconditioner
+from ...nets.auditing.gradients.passes import TapePass, flatten
+from ...nets.auditing.gradients.projections import Evidence
+from ...nets.net import RecurrentNet
 
 Array = NDArray[np.float64]
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...figures.report.page import Panel, Section, claims_section, write_report
 from ...records.claims import Claim
-from ...records.paper_findings import Results
-from ..paper import cells, learning, noise, tables
-from ..report import Panel, Section, claims_section, write_report
-from .study import read_study
+from ..engine.report import read_study
+from .figures import cells, learning, noise, tables
+from .findings import Results
 
 _INSTRUMENTS = (
     "Three instruments read each net. Paper: the first-order envelope, with the windows of the paper's own "

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .audit_parts import Series, SparseSeries, Tail, Window
-from .audit_result import AuditResult
+from ...records.audit.parts import Series, SparseSeries, Tail, Window
+from ...records.audit.result import AuditResult
 
 LATEST_THRESHOLD = 20.0
 EARLIER_THRESHOLD = 0.1

@@ -1,11 +1,11 @@
 """The jobs of a plan, and their results gathered as one record."""
 
-from ...records.documents import parse
-from ...records.paper_results import Measurements
-from ..jobs import Job
-from ..named import Study
-from . import measuring
+from ...records.storage.documents import parse
+from ..engine.jobs import Job
+from ..engine.named import Study
+from . import jobs as measuring
 from .plan import PAPER_N, Plan
+from .results import Measurements
 
 
 def list_jobs(plan: Plan, seed: int) -> dict[str, list[Job]]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...nets.batches import Batch
 from ...nets.devices import to_device
-from ...nets.tasks import MultiLagTask
-from ..sources import TaskSource
-from ..trials import Trial
+from ...nets.training.batches import Batch
+from ...nets.training.tasks import MultiLagTask
+from ..sweep.jobs import Trial
+from ..sweep.sources import TaskSource
 
 # Streams of one task's seed that share nothing with each other, nor with training, validation and the audit.
 STATISTIC, MATCHING, CALIBRATION, TESTING, REGRESSION = range(10, 15)

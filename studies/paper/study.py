@@ -4,9 +4,9 @@
 no training, so repeating the command on a finished folder only judges and draws again.
 """
 
-from ...records.writing import plain
-from ..named import Findings, Study
-from .claims import judge
+from ...records.storage.writing import plain
+from ..engine.named import Findings, Study
+from .claims.judging import judge
 from .plan import SIZES, Plan
 from .schedule import measure
 

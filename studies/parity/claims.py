@@ -6,7 +6,7 @@ from statistics import mean, median
 from statsmodels.stats.weightstats import DescrStatsW
 
 from ...records.claims import Claim, Verdict
-from ...records.parity import FITTED, NetRun, ParityResults, TransformerRun
+from .results import FITTED, NetRun, ParityResults, TransformerRun
 
 CHANCE = 0.65
 HALF_CHANCE_LOSS = 0.125

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..records.parity import FITTED, ModelCase, NetRun, Pair, TransformerRun
-from . import style
-from .automata import plot_automaton
+from ...figures.automata import plot_automaton
+from ...figures.core import style
+from .results import FITTED, ModelCase, NetRun, Pair, TransformerRun
 
 KINDS = {
     "relu": "ReLU",

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from ...nets.automata.tasks import Integers, WordTree
 from .models import WordRNN
-from .tasks import Integers, WordTree
 
 Batches = Callable[[int], tuple[Tensor, ...]]
 

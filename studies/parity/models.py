@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..devices import seeded
+from ...nets.devices import seeded
 
 
 class WordRNN(nn.Module):

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from ...nets.automata.tasks import WordTree
-from ...records.parity import ModelCase, Pair
 from ...theory.interaction import Interaction, fit_interaction
+from .results import ModelCase, Pair
 
 _FEWEST_LOOKS = 5
 

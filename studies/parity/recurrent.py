@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...nets.automata import learning
 from ...nets.automata.clusters import cluster, merging_distance, pairs_alike
 from ...nets.automata.extraction import extract_automaton, word_accuracy
-from ...nets.automata.models import WordRNN
 from ...nets.automata.tasks import Integers, WordTree, choose
-from ...nets.optimizers import make_optimizer
-from ...nets.snapshots import to_arrays
-from ...nets.training import History, train
-from ...records.job_result import JobResult
-from ...records.parity import Look, Machine, NetRun
-from ..jobs import JobContext
+from ...nets.training.loop import History, train
+from ...nets.training.optimizers import make_optimizer
+from ...nets.training.snapshots import to_arrays
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobContext
+from . import learning
+from .models import WordRNN
 from .pairs import PairWatch
-from .plans import NetPlan
+from .plan import NetPlan
+from .results import Look, Machine, NetRun
 
 CLASSES = 2
 _VALIDATION_WORDS = 64

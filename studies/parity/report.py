@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from ...figures.report.page import Panel, Section, Table, claims_section, write_report
 from ...records.claims import Claim
-from ...records.parity import NetRun, ParityResults
-from .. import parity
-from ..report import Panel, Section, Table, claims_section, write_report
-from .study import read_study
+from ..engine.report import read_study
+from . import figures as parity
+from .results import NetRun, ParityResults
 
 
 def read(summary: Mapping[str, Any]) -> tuple[ParityResults, list[Claim], list[str]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .automaton import Automaton
+from ...records.automaton import Automaton
 
 Curve = tuple[float | None, ...]
 

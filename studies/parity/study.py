@@ -1,15 +1,15 @@
 """Streaming parity, after van Rossem and Saxe (arXiv 2507.09897): when a net finds the algorithm."""
 
-from ...records.documents import parse
-from ...records.parity import NetRun, ParityResults, TransformerRun
-from ...records.writing import plain
+from ...records.storage.documents import parse
+from ...records.storage.writing import plain
 from ...theory.interaction import identities
-from ..jobs import Job
-from ..named import Findings, Study
+from ..engine.jobs import Job
+from ..engine.named import Findings, Study
 from .claims import judge
 from .pairs import model_cases
-from .plans import SIZES
+from .plan import SIZES
 from .recurrent import train_net
+from .results import NetRun, ParityResults, TransformerRun
 from .transformer import train_transformer
 
 

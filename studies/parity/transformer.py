@@ -5,17 +5,17 @@ import torch
 
 from ...nets.automata.clusters import TOLERANCE, cluster, count_states
 from ...nets.automata.extraction import word_accuracy
-from ...nets.automata.learning import one_hot, prefix_loss
-from ...nets.automata.models import WordTransformer
 from ...nets.automata.tasks import all_words, choose
-from ...nets.batches import epoch_batches
-from ...nets.optimizers import make_optimizer
-from ...nets.snapshots import to_arrays
-from ...nets.training import History, train
-from ...records.job_result import JobResult
-from ...records.parity import TransformerLook, TransformerRun
-from ..jobs import JobContext
-from .plans import TransformerPlan
+from ...nets.training.batches import epoch_batches
+from ...nets.training.loop import History, train
+from ...nets.training.optimizers import make_optimizer
+from ...nets.training.snapshots import to_arrays
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobContext
+from .learning import one_hot, prefix_loss
+from .models import WordTransformer
+from .plan import TransformerPlan
+from .results import TransformerLook, TransformerRun
 
 
 def train_transformer(plan: TransformerPlan, context: JobContext) -> JobResult:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import torch
 
-from ..devices import seeded
+from ...nets.devices import seeded
+from ...nets.retrieval.task import RetrievalTask
 from .learners import Transformer
-from .task import RetrievalTask
 
 _LEAK = 1e-6
 _SPACING = 1 / 8

@@ -6,8 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..records.retrieval import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
-from . import marks, style
+from ...figures.audit import marks
+from ...figures.core import style
+from ...records.retrieval import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
 
 TASKS: dict[Experiment, str] = {"lengths": "qSTR", "simple": "Simple qSTR"}
 

@@ -7,15 +7,15 @@ from functools import partial
 import torch
 
 from ...nets.retrieval.complexity import held_out_test, run_trial
-from ...nets.retrieval.construction import solve_by_hand
 from ...nets.retrieval.search import Trial
 from ...nets.retrieval.task import RetrievalTask
-from ...records.documents import parse
-from ...records.job_result import JobResult
 from ...records.retrieval import Construction, LearningCurve, Measurement
-from ..jobs import Job, JobContext
-from ..named import Study
-from .plans import Case, Models
+from ...records.storage.documents import parse
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import Job, JobContext
+from ..engine.named import Study
+from .construction import solve_by_hand
+from .plan import Case, Models
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ..cells import CELLS
-from .task import RetrievalTask
+from ...nets.cells import CELLS
+from ...nets.retrieval.task import RetrievalTask
 
 
 class Transformer(nn.Module):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import torch
 
-from ...nets.retrieval.learners import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
 from ...nets.retrieval.search import Search
 from ...nets.retrieval.task import RetrievalTask
 from ...records.retrieval import LEARNERS, Experiment
+from .learners import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from ...figures.report.page import Panel, Section, Table, claims_section, write_report
 from ...records.claims import Claim
 from ...records.retrieval import LEARNERS, Measurement, RetrievalResults
-from .. import retrieval
-from ..report import Panel, Section, Table, claims_section, write_report
-from .study import read_study
+from ..engine.report import read_study
+from . import figures as retrieval
 
 _TASK = (
     "Each of a prompt's N tokens points at q tokens, and its label depends on their contents alone. In simple qSTR "

@@ -1,11 +1,11 @@
 """Sparse token retrieval, after Mousavi-Hosseini et al. (arXiv 2503.11272): when attention beats recurrence."""
 
 from ...records.retrieval import RetrievalResults
-from ...records.writing import plain
-from ..named import Findings, Study
+from ...records.storage.writing import plain
+from ..engine.named import Findings, Study
 from .claims import judge
-from .measuring import construct, measure
-from .plans import SIZES
+from .jobs import construct, measure
+from .plan import SIZES
 
 
 def conduct(study: Study) -> Findings:

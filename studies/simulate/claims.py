@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ..records.claims import Claim, Verdict
-from ..records.simulation import ErrorCurves, Limits, RequiredLine, WindowCurve
-from ..theory.criteria import required_samples
+from ...records.claims import Claim, Verdict
+from ...theory.criteria import required_samples
+from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
 
 TOLERANCE = 0.05
 

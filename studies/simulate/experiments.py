@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..records.simulation import (
+from ...base.progress import Progress
+from ...simulate.detection.error_rates import error_rates
+from ...simulate.detection.limits import concentration, lan_convergence
+from ...simulate.detection.search import Crossing, Goal, OutOfReach
+from ...simulate.detection.thresholds import search_samples, search_signal, window_of
+from ...simulate.detection.trials import Runner, Setting
+from ...simulate.intervals import fit_slope, normal_quantile
+from ...simulate.sampling.sampler import stream_key
+from ...theory import criteria
+from ...theory.envelopes.formulas import Envelope, Exponential, Logarithmic, Mixture, StretchedExponential
+from ...theory.windows import window
+from .results import (
     CONFIDENCE,
     ErrorCurves,
     ErrorPoint,
@@ -21,17 +32,6 @@ from ..records.simulation import (
     WindowCurve,
     WindowPoint,
 )
-from ..simulate.detection import error_rates
-from ..simulate.intervals import fit_slope, normal_quantile
-from ..simulate.limits import concentration, lan_convergence
-from ..simulate.progress import Progress
-from ..simulate.sampler import stream_key
-from ..simulate.search import Crossing, Goal, OutOfReach
-from ..simulate.thresholds import search_samples, search_signal, window_of
-from ..simulate.trials import Runner, Setting
-from ..theory import criteria
-from ..theory.envelopes import Envelope, Exponential, Logarithmic, Mixture, StretchedExponential
-from ..theory.windows import window
 
 LONGEST_SUM = 4096
 """With the shortcut, the largest N that is still summed."""

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from ..records.simulation import ErrorCurves, Limits, RequiredLine, WindowCurve
-from . import style
-from .style import Look
+from ...figures.core import style
+from ...figures.core.style import Look
+from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
 
 DETECTORS = {
     "mean": Look("mean", style.PALETTE[1], "o"),

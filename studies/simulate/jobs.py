@@ -6,11 +6,11 @@ from typing import Any, get_type_hints
 
 import numpy as np
 
-from ..records.documents import parse
-from ..records.folder import RunFolder
-from ..records.job_result import JobResult
-from ..theory.user_envelopes import Tabulated
-from .simulation_experiments import Bench
+from ...records.storage.documents import parse
+from ...records.storage.folder import RunFolder
+from ...records.storage.job_result import JobResult
+from ...theory.envelopes.custom import Tabulated
+from .experiments import Bench
 
 Task = tuple[Any, ...]
 """A method of `Bench`, then its arguments."""

@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import TypeAdapter
 
-from ...records.simulation import Simulation
-from .. import detection, style
-from ..report import Panel, Section, Table, write_report
+from ...figures.core import style
+from ...figures.report.page import Panel, Section, Table, write_report
+from . import figures as detection
+from .results import Simulation
 
 
 def read(summary: dict[str, Any]) -> tuple[Simulation]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .claims import Claim
+from ...records.claims import Claim
 
 Growth = Literal["logarithmic", "polynomial", "exponential"]
 

@@ -8,23 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..records.folder import RunFolder, default_folder, open_folder
-from ..records.simulation import CONFIDENCE, Simulation, SimulationConfig
-from ..records.summary import versions, write_summary
-from ..records.writing import PathLike, plain
-from ..simulate.compiling import thread_count
-from ..simulate.detectors import DETECTORS
-from ..simulate.progress import Progress, silent
-from ..simulate.search import Goal
-from ..simulate.trials import MOST_DRAWS, check_device, torch_device
-from ..theory.checks import check_choice, check_count, check_positive
-from ..theory.criteria import kappa
-from ..theory.envelopes import Envelope
-from . import simulation_claims as claims
-from .executors import check_placement, open_executor
-from .outcome import Outcome
-from .simulation_experiments import LONGEST_SUM, Bench, takes_shortcut
-from .simulation_jobs import StoredExperiments, Task
+from ...base.checks import check_choice, check_count, check_positive
+from ...base.progress import Progress, silent
+from ...records.storage.folder import RunFolder, default_folder, open_folder
+from ...records.storage.summary import versions, write_summary
+from ...records.storage.writing import PathLike, plain
+from ...simulate.compiling import thread_count
+from ...simulate.detection.detectors import DETECTORS
+from ...simulate.detection.search import Goal
+from ...simulate.detection.trials import MOST_DRAWS, check_device, torch_device
+from ...theory.criteria import kappa
+from ...theory.envelopes.formulas import Envelope
+from ..engine.executors import check_placement, open_executor
+from ..engine.outcome import Outcome
+from . import claims
+from .experiments import LONGEST_SUM, Bench, takes_shortcut
+from .jobs import StoredExperiments, Task
+from .results import CONFIDENCE, Simulation, SimulationConfig
 
 _STAGE = "Monte Carlo experiments"
 _AT_ONCE = 16  # A search waits between its stages, so several run together to keep the workers busy.
@@ -41,7 +41,7 @@ def run_simulation(
     progress: Progress = silent,
 ) -> Outcome:
     """Run the experiments that the folder lacks, and write it. `envelopes` are those that the config names."""
-    from ..figures.reports import redraw
+    from ...figures.report.redrawing import redraw
 
     config, device = _checked(config), torch_device(device)
     check_placement(workers, scheduler)

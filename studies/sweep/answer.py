@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...records.aggregate import windows_over_seeds
-from ...records.audit_parts import Window
-from ..style import cell_name
-from .audit_panels import Models, every
-from .audit_sections import listed
+from ...figures.core.style import cell_name
+from ...figures.report.audit_panels import Models, every
+from ...figures.report.audit_sections import listed
+from ...records.audit.aggregate import windows_over_seeds
+from ...records.audit.parts import Window
 
 
 def answer(models: Models) -> str:

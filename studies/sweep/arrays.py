@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..nets.training import History
-from ..records.audit_parts import WINDOW_KINDS, Window
-from ..records.audit_result import AuditResult
+from ...nets.training.loop import History
+from ...records.audit.parts import WINDOW_KINDS, Window
+from ...records.audit.result import AuditResult
 
 
 def labelled_arrays(history: History, result: AuditResult) -> xr.Dataset:

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from ..nets.optimizers import OPTIMIZERS
-from ..nets.tasks import MultiLagTask
-from ..records.writing import PathLike, plain
-from ..theory.checks import check_choice
+from ...base.checks import check_choice
+from ...nets.training.optimizers import OPTIMIZERS
+from ...nets.training.tasks import MultiLagTask
+from ...records.storage.writing import PathLike, plain
 from .config_fields import (
     MOST_JOBS,
     AtLeastZero,
@@ -197,7 +197,7 @@ def _read(source: PathLike | Mapping[str, Any]) -> dict[str, Any]:
         return {"preset": source}
     if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
         raise ValueError(f"{source} is neither a preset ({', '.join(PRESETS)}) nor a TOML file")
-    from ..records.tables import read_text
+    from ...datafiles.tables import read_text
 
     try:
         content = tomllib.loads(read_text(source))

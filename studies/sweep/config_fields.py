@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 
-from ..nets.auditing.lags import LARGEST_LAG, MOST_LAGS, check_sample_size
-from ..nets.cells import CELLS
-from ..nets.optimizers import OPTIMIZERS
-from ..theory.checks import check_between, check_choice, check_count, check_finite, check_positive
+from ...base.checks import check_between, check_choice, check_count, check_finite, check_positive
+from ...nets.auditing.lags import LARGEST_LAG, MOST_LAGS, check_sample_size
+from ...nets.cells import CELLS
+from ...nets.training.optimizers import OPTIMIZERS
 
 MOST_JOBS = 100_000
 

@@ -9,12 +9,12 @@ from statistics import median
 
 import torch
 
-from ..nets.batches import epoch_batches, fresh_batches
-from ..nets.devices import repeatable
-from ..nets.tasks import MultiLagTask
-from ..nets.training import train
+from ...nets.devices import repeatable
+from ...nets.training.batches import epoch_batches, fresh_batches
+from ...nets.training.loop import train
+from ...nets.training.tasks import MultiLagTask
+from .jobs import Trial, build
 from .sources import TaskSource
-from .trials import Trial, build
 
 # The time of other work on a sequence, in units of one forward and backward pass over it.
 _VALIDATION_PASSES = 0.4

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..records.audit_parts import SparseSeries, Window
-from . import marks, style
+from ...figures.audit import marks
+from ...figures.core import style
+from ...records.audit.parts import SparseSeries, Window
 
 
 @dataclass(frozen=True)

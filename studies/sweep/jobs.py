@@ -6,19 +6,19 @@ from itertools import product
 
 import torch
 
-from .. import nets
-from ..nets.devices import to_device
-from ..nets.losses import held_out_error
-from ..nets.net import RecurrentNet, make_net
-from ..nets.optimizers import make_optimizer
-from ..nets.snapshots import to_arrays
-from ..nets.training import History, train
-from ..records.audit_result import AuditResult
-from ..records.job_result import JobResult
+from ... import nets
+from ...nets.devices import to_device
+from ...nets.net import RecurrentNet, make_net
+from ...nets.training.loop import History, train
+from ...nets.training.losses import held_out_error
+from ...nets.training.optimizers import make_optimizer
+from ...nets.training.snapshots import to_arrays
+from ...records.audit.result import AuditResult
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import Job, JobContext
+from .arrays import labelled_arrays
 from .config import AuditConfig, Config, NetConfig, TrainingConfig
-from .jobs import Job, JobContext
 from .sources import SeriesSource, TaskSource
-from .trial_arrays import labelled_arrays
 
 
 @dataclass(frozen=True)

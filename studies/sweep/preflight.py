@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ..nets.auditing.api import FEWEST_SEQUENCES
-from ..nets.auditing.lags import default_lags
-from ..nets.auditing.planting import TooFewSteps, fit_plant
-from ..nets.auditing.preparation import MOST_PARAMETERS
-from ..nets.cells import CELLS
-from ..records.machine import check_fits
+from ...base.machine import check_fits
+from ...nets.auditing.api import FEWEST_SEQUENCES
+from ...nets.auditing.lags import default_lags
+from ...nets.auditing.preparation import MOST_PARAMETERS
+from ...nets.auditing.statistics.planting import TooFewSteps, fit_plant
+from ...nets.cells import CELLS
+from .jobs import Trial
 from .sources import SeriesSource
-from .trials import Trial
 
 # The weights, their gradient, and the copy that is kept of the best ones.
 _COPIES_IN_TRAINING = 3

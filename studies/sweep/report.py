@@ -10,17 +10,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...records.aggregate import windows_over_seeds
-from ...records.audit_result import AuditResult
-from ...records.audit_text import CAVEAT
-from ...records.documents import parse
-from ..report import Panel, Section, Table, write_report
-from ..style import cell_name
-from ..sweeps import Training, plot_learning, plot_settings
-from . import audit_tables as tables
-from .audit_panels import Facet, Models, every, multiples
-from .audit_sections import MEANING, accuracy, conditions, detail_sections, listed, remarks, windows_section
-from .run_answer import answer, at, best_size
+from ...figures.core.style import cell_name
+from ...figures.report import audit_tables as tables
+from ...figures.report.audit_panels import Facet, Models, every, multiples
+from ...figures.report.audit_sections import (
+    MEANING,
+    accuracy,
+    conditions,
+    detail_sections,
+    listed,
+    remarks,
+    windows_section,
+)
+from ...figures.report.page import Panel, Section, Table, write_report
+from ...records.audit.aggregate import windows_over_seeds
+from ...records.audit.result import AuditResult
+from ...records.audit.text import CAVEAT
+from ...records.storage.documents import parse
+from .answer import answer, at, best_size
+from .figures import Training, plot_learning, plot_settings
 
 _SETTINGS = ("optimizer", "noise_alpha", "train_size")
 

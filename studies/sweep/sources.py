@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ..nets.batches import Batch, epoch_batches, fresh_batches
-from ..nets.tasks import MultiLagTask
-from ..records.forecast import Forecast, make_forecast
-from ..records.series import Series
+from ...datafiles.forecast import Forecast, make_forecast
+from ...datafiles.series import Series
+from ...nets.training.batches import Batch, epoch_batches, fresh_batches
+from ...nets.training.tasks import MultiLagTask
 
 Sequences = tuple[np.ndarray, np.ndarray]
 

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..nets.auditing.lags import LARGEST_LAG
-from ..nets.devices import choose_device
-from ..records.folder import default_folder, describe, digest
-from ..records.forecast import make_forecast, row_order
-from ..records.series import read_series
-from ..records.summary import versions, write_summary
-from ..records.writing import PathLike
-from ..simulate.progress import Progress, silent
+from ...base.progress import Progress, silent
+from ...datafiles.forecast import make_forecast, row_order
+from ...datafiles.series import read_series
+from ...nets.auditing.lags import LARGEST_LAG
+from ...nets.devices import choose_device
+from ...records.storage.folder import default_folder, describe, digest
+from ...records.storage.summary import versions, write_summary
+from ...records.storage.writing import PathLike
+from ..engine.jobs import JobRunner, open_runner
+from ..engine.outcome import Outcome
 from .config import Config, load_config
-from .estimate import estimate_seconds, in_words
-from .jobs import JobRunner, open_runner
-from .outcome import Outcome
+from .cost import estimate_seconds, in_words
+from .jobs import Trial, list_trials
 from .preflight import check_memory, check_parameters, shortfall
 from .sources import Rows, SeriesSource
-from .sweep_summary import aggregates, run_entry, training_notes
-from .trials import Trial, list_trials
+from .summary import aggregates, run_entry, training_notes
 
 
 def run(
@@ -85,7 +85,7 @@ def run(
     >>> outcome.summary["runs"][0]["status"]  # doctest: +SKIP
     'ok'
     """
-    from ..figures.reports import redraw
+    from ...figures.report.redrawing import redraw
 
     settings = load_config(config, _overrides(cells, seeds, data, target, time))
     series = _load_series(settings)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..records.aggregate import windows_over_seeds
-from ..records.audit_parts import WINDOW_KINDS
-from ..records.audit_result import AuditResult
-from ..records.job_result import JobResult
-from .jobs import JobFailure
-from .trials import Trial
+from ...records.audit.aggregate import windows_over_seeds
+from ...records.audit.parts import WINDOW_KINDS
+from ...records.audit.result import AuditResult
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobFailure
+from .jobs import Trial
 
 Entry = dict[str, Any]
 

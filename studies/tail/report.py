@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 from pydantic import TypeAdapter
 
+from ...figures import tails
+from ...figures.core import style
+from ...figures.report.page import Panel, Section, Table, write_report
 from ...records.tail_curves import TailCurves
-from ...simulate.tails import TailEstimate
-from .. import style, tails
-from ..report import Panel, Section, Table, write_report
+from ...simulate.tails.estimate import TailEstimate
 
 
 def read(summary: dict[str, Any]) -> tuple[TailEstimate, TailCurves, str]:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..records.folder import check_folder, open_folder
-from ..records.summary import versions, write_summary
-from ..records.tail_curves import TailCurves
-from ..records.writing import PathLike
-from ..simulate.estimators import hill_curve
-from ..simulate.intervals import Array
-from ..simulate.sampler import LOWEST_ALPHA
-from ..simulate.samples import usable_values
-from ..simulate.tails import TailEstimate
-from ..theory.stable import SymmetricStable
+from ...records.storage.folder import check_folder, open_folder
+from ...records.storage.summary import versions, write_summary
+from ...records.storage.writing import PathLike
+from ...records.tail_curves import TailCurves
+from ...simulate.intervals import Array
+from ...simulate.sampling.sampler import LOWEST_ALPHA
+from ...simulate.tails.estimate import TailEstimate
+from ...simulate.tails.estimators import hill_curve
+from ...simulate.tails.samples import usable_values
+from ...theory.stable.law import SymmetricStable
 
 _POINTS = 120
 
@@ -29,7 +29,7 @@ def check_tail_folder(folder: PathLike, values: Array, config: Mapping[str, Any]
 def write_tail_report(
     folder: PathLike, values: Array, estimate: TailEstimate, config: Mapping[str, Any]
 ) -> Path:
-    from ..figures.reports import redraw
+    from ...figures.report.redrawing import redraw
 
     config = _identity(values, config)
     content = {

@@ -3,8 +3,8 @@ import pytest
 from numpy.lib import format as npy
 
 from learnwindow import records
-from learnwindow.records import machine
-from learnwindow.records.sequences import read_sequences
+from learnwindow.base import machine
+from learnwindow.datafiles.sequences import read_sequences
 
 resource = pytest.importorskip("resource")
 

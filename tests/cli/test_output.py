@@ -8,7 +8,7 @@ import pandas as pd
 
 from learnwindow import simulate
 from learnwindow.cli import output
-from learnwindow.studies.jobs import JobRunner
+from learnwindow.studies.engine.jobs import JobRunner
 
 HOSTILE = "\x1b]0;title\x1b[31m\x9b2J\u202ey"
 SHOWN = r"\x1b]0;title\x1b[31m\x9b2J\u202ey"
@@ -44,7 +44,7 @@ def test_control_codes_in_a_table_are_shown_as_text(capsys):
 
 
 def test_running_out_of_memory_is_one_message(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("learnwindow.simulate.tails.estimate_tail", lambda *_, **__: np.empty(2**59))
+    monkeypatch.setattr("learnwindow.simulate.tails.estimate.estimate_tail", lambda *_, **__: np.empty(2**59))
     np.save(tmp_path / "x.npy", np.arange(100.0) ** 2)
     outcome = cli("tail", tmp_path / "x.npy")
     assert outcome.status == 2 and "the memory ran out" in outcome.err

@@ -41,7 +41,7 @@ def test_a_bug_in_drawing_is_not_called_damage(cli, tmp_path, monkeypatch, error
     def broken(*arguments):
         raise error
 
-    monkeypatch.setattr("learnwindow.figures.reports.run._unfinished", broken)
+    monkeypatch.setattr("learnwindow.studies.sweep.report._unfinished", broken)
     (tmp_path / "summary.json").write_text(json.dumps(RUN))
     outcome = cli("report", tmp_path)
     assert outcome.status == 2 and "damaged" not in outcome.err

@@ -9,10 +9,10 @@ import xarray as xr
 from scipy import signal
 
 from learnwindow.cli.run import _remarks
-from learnwindow.figures import reports
+from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets import make_net
-from learnwindow.studies import trials
-from learnwindow.studies.config import load_config
+from learnwindow.studies.sweep import jobs as trials
+from learnwindow.studies.sweep.config import load_config
 
 
 @pytest.fixture(autouse=True)

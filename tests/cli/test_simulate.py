@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from learnwindow import theory
-from learnwindow.figures import reports
-from learnwindow.records.folder import RunFolder
+from learnwindow.figures.report import redrawing as reports
+from learnwindow.records.storage.folder import RunFolder
 
 SMALL = ("simulate", "--alpha", "1.5", "--n", "8,64", "--trials", 400, "--envelope", "polynomial:1")
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from learnwindow.records.forecast import make_forecast
-from learnwindow.records.series import Series
+from learnwindow.datafiles.forecast import make_forecast
+from learnwindow.datafiles.series import Series
 
 
 def noise(rows):

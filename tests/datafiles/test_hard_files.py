@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from learnwindow.records.series import read_series
-from learnwindow.records.tables import read_envelope, read_numbers, read_table
+from learnwindow.datafiles.series import read_series
+from learnwindow.datafiles.tables import read_envelope, read_numbers, read_table
 
 RNG = np.random.default_rng(0)
 Y = RNG.normal(size=120).round(4)
@@ -60,8 +60,8 @@ def test_a_panel_is_refused_with_its_columns(save, columns, ids, rows):
 
 
 def test_the_ids_split_a_panel_of_unequal_series(save):
-    from learnwindow.records.panel import split_rows
-    from learnwindow.records.time_columns import find_clock
+    from learnwindow.datafiles.panel import split_rows
+    from learnwindow.datafiles.time_columns import find_clock
 
     kept = np.sort(SHUFFLE[:100])
     table = read_table(save({"date": DAYS[STEP], "shop": ID // 3, "good": ID % 3}, kept))
@@ -186,7 +186,7 @@ def test_steps_are_never_taken_for_the_sample(save, cell, steps):
 
 
 def test_readers_name_their_columns(save):
-    from learnwindow.records.tables import read_column, read_envelope_columns
+    from learnwindow.datafiles.tables import read_column, read_envelope_columns
 
     assert read_column(save({"step": 10 * np.arange(120)}))[0] == "y"
     assert read_envelope_columns(save("f,lag\n0.9,1\n0.5,2\n"))[0] == ("lag", "f")

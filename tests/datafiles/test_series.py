@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from learnwindow.records.series import read_series
+from learnwindow.datafiles.series import read_series
 
 Y = np.random.default_rng(0).normal(size=60).round(4)
 HOURS = pd.date_range("1999-12-30 20:00", periods=60, freq="h")

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from learnwindow.records.sequences import read_sequences
-from learnwindow.records.tables import arrays, read_envelope, read_numbers, read_table, read_text, source
+from learnwindow.datafiles.sequences import read_sequences
+from learnwindow.datafiles.tables import arrays, read_envelope, read_numbers, read_table, read_text, source
 
 LOAD = [1234.5, -20.25, np.nan, 987.0, 1500000.75]
 HEADER = "date,Größe,city\n"

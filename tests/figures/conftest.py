@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from learnwindow.records import audit_parts as parts
-from learnwindow.records.audit_result import AuditResult
+from learnwindow.records.audit import parts
+from learnwindow.records.audit.result import AuditResult
 
 LAGS = (1, 2, 4, 8, 16, 24, 32)
 SIZES = (4, 16, 64, 4096)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from learnwindow.figures import style
 from learnwindow.figures.automata import plot_automaton
+from learnwindow.figures.core import style
 from learnwindow.records.automaton import Automaton
 
 PARITY = Automaton([[0, 1], [1, 0]], [0, 1])

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from learnwindow.figures import plot_capacity, plot_recall, style
+from learnwindow.figures import plot_capacity, plot_recall
+from learnwindow.figures.core import style
 from learnwindow.figures.memory import limit_figure
 from learnwindow.records.memory import Capacity, Recall, StackRun
 from learnwindow.theory import linear_capacity

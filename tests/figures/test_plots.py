@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from learnwindow import figures
-from learnwindow.figures import style
-from learnwindow.records.audit_parts import Envelopes, Window, Windows
-from learnwindow.records.history import History
+from learnwindow.figures.core import style
+from learnwindow.records.audit.history import History
+from learnwindow.records.audit.parts import Envelopes, Window, Windows
 
 PLOTS = [
     figures.plot_windows,
@@ -145,7 +145,7 @@ matplotlib.use("svg")
 matplotlib.rcParams["font.size"] = 17
 from learnwindow import figures
 from learnwindow.figures import report, style
-from learnwindow.records.audit_result import AuditResult
+from learnwindow.records.audit.result import AuditResult
 result, before = AuditResult.load("result.json"), dict(matplotlib.rcParams)
 panel = report.Panel("a", figures.plot_windows(result, style.figure()[1]).figure, "A.")
 report.write_report(".", title="", answer="", sections=[report.Section("", panels=[panel])])

@@ -4,10 +4,12 @@ import re
 
 import pytest
 
-from learnwindow.figures import redraw, report, style
-from learnwindow.figures.reports.run_answer import answer
+from learnwindow.figures import redraw
+from learnwindow.figures.core import style
+from learnwindow.figures.report import page as report
 from learnwindow.records.claims import Claim
-from learnwindow.records.summary import write_summary
+from learnwindow.records.storage.summary import write_summary
+from learnwindow.studies.sweep.answer import answer
 
 AWKWARD = ["<script>alert(1)</script>", "$x_$", "=1+1"]
 TRAINING = {"steps": [0, 10], "train_loss": [1.0, 0.5], "validation_loss": [1.0, None], "best_step": 0}

@@ -6,12 +6,12 @@ import torch
 from torch import nn
 
 from learnwindow.nets import Recurrent, make_net
-from learnwindow.nets.automata import learning
 from learnwindow.nets.automata.clusters import cluster, count_states, pairs_alike
 from learnwindow.nets.automata.extraction import extract_automaton, word_accuracy
-from learnwindow.nets.automata.models import WordRNN, WordTransformer
 from learnwindow.nets.automata.reader import reading
 from learnwindow.nets.automata.tasks import PARITY, WordTree, all_words, choose, random_automaton, subtraction
+from learnwindow.studies.parity import learning
+from learnwindow.studies.parity.models import WordRNN, WordTransformer
 
 CPU = torch.device("cpu")
 

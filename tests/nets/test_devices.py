@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from learnwindow.nets import devices
-from learnwindow.nets.auditing.borrowing import borrowed
-from learnwindow.simulate import cuda
+from learnwindow.nets.adapter.preserving import borrowed
+from learnwindow.simulate.detection import cuda
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nSearch for more advice"
 

@@ -7,8 +7,8 @@ from torch import nn
 
 from learnwindow.nets import EchoStateNetwork, Recurrent, make_net, memory_capacity, memory_distance
 from learnwindow.nets.memory.recall import RecallTask, train_recall
-from learnwindow.nets.memory.stacks import Stacks
-from learnwindow.studies.jobs import JobCheckpoints
+from learnwindow.studies.engine.jobs import JobCheckpoints
+from learnwindow.studies.memory.stacks import Stacks
 from learnwindow.theory import linear_capacity
 
 TORCH = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}

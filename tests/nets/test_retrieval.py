@@ -9,10 +9,15 @@ from torch import nn
 
 from learnwindow.nets import RetrievalTask, sample_complexity
 from learnwindow.nets.retrieval.complexity import held_out_test
-from learnwindow.nets.retrieval.construction import solve_by_hand
-from learnwindow.nets.retrieval.learners import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
 from learnwindow.nets.retrieval.search import Search
 from learnwindow.records.retrieval import LearningCurve
+from learnwindow.studies.retrieval.construction import solve_by_hand
+from learnwindow.studies.retrieval.learners import (
+    BidirectionalGRU,
+    BidirectionalRNN,
+    Feedforward,
+    Transformer,
+)
 
 CPU = torch.device("cpu")
 SHARED = nn.Linear(24, 1)

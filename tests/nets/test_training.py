@@ -7,12 +7,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from learnwindow.nets import devices
-from learnwindow.nets.batches import fresh_batches
-from learnwindow.nets.losses import held_out_error, squared_error
-from learnwindow.nets.optimizers import OPTIMIZERS, make_optimizer
-from learnwindow.nets.snapshots import take_snapshot
-from learnwindow.nets.training import train
-from learnwindow.records.job_result import Checkpoint, read_tensors, write_tensors
+from learnwindow.nets.training.batches import fresh_batches
+from learnwindow.nets.training.loop import train
+from learnwindow.nets.training.losses import held_out_error, squared_error
+from learnwindow.nets.training.optimizers import OPTIMIZERS, make_optimizer
+from learnwindow.nets.training.snapshots import take_snapshot
+from learnwindow.records.storage.job_result import Checkpoint, read_tensors, write_tensors
 
 SLOPES = np.array([[1.0], [-2.0], [0.5]])
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from learnwindow.nets import make_net
 from learnwindow.nets.cells import CELLS, Cell
-from learnwindow.nets.transport import Transport, first_order_envelope
+from learnwindow.nets.cells.transport import Transport, first_order_envelope
 
 every_cell = pytest.mark.parametrize("name", CELLS)
 either_norm = pytest.mark.parametrize("layer_norm", [False, True])

@@ -22,7 +22,7 @@ from learnwindow.cli.main import app
 from learnwindow.nets import RetrievalTask
 from learnwindow.records import Automaton
 from learnwindow.theory import Interaction, SymmetricStable
-from learnwindow.theory.envelopes import Envelope
+from learnwindow.theory.envelopes.formulas import Envelope
 
 HERE = Path(__file__).parent
 SNAPSHOT = HERE / "interface.txt"

@@ -10,7 +10,7 @@ import xarray
 from safetensors.torch import load_file
 
 from learnwindow import nets, records
-from learnwindow.figures.reports import KINDS
+from learnwindow.figures.report.redrawing import KINDS
 
 STORED = Path(__file__).with_name("format-1")
 JOB = "jobs/gru-adamw-seed0"

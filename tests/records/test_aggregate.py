@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learnwindow.records.aggregate import over_seeds
-from learnwindow.records.audit_parts import Window
+from learnwindow.records.audit.aggregate import over_seeds
+from learnwindow.records.audit.parts import Window
 
 TOO_FEW = Window(8, None, None, None, "too_few_sequences", "Audit more.")
 

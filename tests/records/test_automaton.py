@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learnwindow.records.automaton import Automaton
-from learnwindow.records.documents import parse
-from learnwindow.records.writing import plain
+from learnwindow.records.storage.documents import parse
+from learnwindow.records.storage.writing import plain
 
 PARITY = Automaton([[0, 1], [1, 0]], [0, 1])
 

@@ -8,8 +8,8 @@ import pytest
 import safetensors.numpy
 import xarray as xr
 
-from learnwindow.records.folder import default_folder, describe, open_folder
-from learnwindow.records.job_result import Checkpoint, JobResult
+from learnwindow.records.storage.folder import default_folder, describe, open_folder
+from learnwindow.records.storage.job_result import Checkpoint, JobResult
 
 CONFIG = {"seeds": (0, 1), "net": {"units": 4}}
 RESULT = JobResult(

@@ -20,7 +20,7 @@ print(peak(), sum(peak.stats.cache_hits.values()))
 
 
 def test_the_cache_serves_until_an_inlined_file_is_edited(tmp_path):
-    for name in ("simulate/compiling.py", "simulate/elementary.py", "theory/checks.py"):
+    for name in ("simulate/compiling.py", "simulate/sampling/elementary.py", "base/checks.py"):
         (tmp_path / "copied" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(Path(compiling.__file__).parents[1] / name, tmp_path / "copied" / name)
     (tmp_path / "copied/simulate/peak.py").write_text(KERNEL)

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 from learnwindow import simulate, theory
-from learnwindow.simulate import trials
-from learnwindow.simulate.detectors import DETECTORS
-from learnwindow.simulate.sampler import unit_draws
-from learnwindow.simulate.trials import Chunk, Setting, split, statistics
+from learnwindow.simulate.detection import trials
+from learnwindow.simulate.detection.detectors import DETECTORS
+from learnwindow.simulate.detection.trials import Chunk, Setting, split, statistics
+from learnwindow.simulate.sampling.sampler import unit_draws
 from learnwindow.theory.criteria import separation
 
 
@@ -125,7 +125,7 @@ def test_the_shortcut_is_labelled_and_reaches_huge_n():
 
 @pytest.mark.parametrize("alpha", [0.5, 1.0, 1.5, 2.0])
 def test_torch_makes_the_same_draws(alpha):
-    from learnwindow.simulate import cuda
+    from learnwindow.simulate.detection import cuda
 
     key, start = 2**64 - 12345, 10**12
     drawn = cuda.unit_draws(alpha, key, start, 20_000, device="cpu").numpy()

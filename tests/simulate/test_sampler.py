@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from learnwindow.simulate import compiling, elementary, sample_stable
-from learnwindow.simulate.sampler import stream_key, unit_draws
+from learnwindow.simulate import compiling, sample_stable
+from learnwindow.simulate.sampling import elementary
+from learnwindow.simulate.sampling.sampler import stream_key, unit_draws
 from learnwindow.theory import SymmetricStable
 
 QUANTILES = Path(__file__).parents[1] / "theory" / "data" / "quantiles.csv"

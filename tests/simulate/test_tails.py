@@ -6,9 +6,9 @@ import pytest
 from scipy import optimize
 
 from learnwindow.simulate import estimate_tail, hill_curve, sample_stable
-from learnwindow.simulate.ecf import characteristic, fit_ecf, scale_at, standardise
-from learnwindow.simulate.tails import METHODS
-from learnwindow.simulate.verdict import block_sums, goodness_of_fit
+from learnwindow.simulate.tails.ecf import characteristic, fit_ecf, scale_at, standardise
+from learnwindow.simulate.tails.estimate import METHODS
+from learnwindow.simulate.tails.verdict import block_sums, goodness_of_fit
 from learnwindow.theory import SymmetricStable
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from learnwindow import simulate, theory
-from learnwindow.simulate.search import Goal, find_crossing
+from learnwindow.simulate.detection.search import Goal, find_crossing
 
 
 def fitted_exponent(detector, alpha, signals, trials):

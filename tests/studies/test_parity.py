@@ -4,14 +4,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from learnwindow.figures.parity import phase_figure
 from learnwindow.nets.automata.tasks import PARITY
 from learnwindow.records.automaton import Automaton
-from learnwindow.records.parity import ParityResults, TransformerLook, TransformerRun
-from learnwindow.studies.jobs import JobContext
-from learnwindow.studies.parity import claims, plans
+from learnwindow.studies.engine.jobs import JobContext
+from learnwindow.studies.parity import claims
+from learnwindow.studies.parity import plan as plans
+from learnwindow.studies.parity.figures import phase_figure
 from learnwindow.studies.parity.pairs import model_cases
 from learnwindow.studies.parity.recurrent import train_net
+from learnwindow.studies.parity.results import ParityResults, TransformerLook, TransformerRun
 
 CONTEXT = JobContext(torch.device("cpu"))
 QUICK, SMOKE = plans.SIZES["quick"], plans.SIZES["smoke"]

@@ -6,9 +6,7 @@ from functools import partial
 import pandas as pd
 import pytest
 
-from learnwindow.figures.retrieval import prompts_figure
 from learnwindow.nets import sample_complexity
-from learnwindow.records.documents import parse
 from learnwindow.records.retrieval import (
     Construction,
     LearningCurve,
@@ -16,8 +14,10 @@ from learnwindow.records.retrieval import (
     RetrievalResults,
     SampleComplexity,
 )
+from learnwindow.records.storage.documents import parse
 from learnwindow.studies.retrieval.claims import Growth, judge
-from learnwindow.studies.retrieval.plans import SIZES
+from learnwindow.studies.retrieval.figures import prompts_figure
+from learnwindow.studies.retrieval.plan import SIZES
 
 
 def needed(*counts, threshold=0.7):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .piecewise import Floats
+from ..piecewise import Floats
 
 FARTHEST = 1e300
 _RUN = 2**14  # This many consecutive lags are tried at the start, and again after every crossing.

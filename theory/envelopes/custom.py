@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..piecewise import Floats
 from .crossing import FARTHEST, last_crossing
-from .envelopes import Envelope
-from .piecewise import Floats
+from .formulas import Envelope
 
 
 def check_table(lags: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .checks import check_finite, check_positive
+from ...base.checks import check_finite, check_positive
+from ..piecewise import Floats
 from .crossing import last_crossing
-from .piecewise import Floats
 
 
 class Envelope(ABC):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 from statsmodels.regression.linear_model import OLS
 
-from .piecewise import Floats
+from ..piecewise import Floats
 
 
 class CorrelatedErrors:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 from statsmodels.regression.linear_model import OLS
 
-from .correlated_errors import CorrelatedErrors
-from .envelopes import (
+from ..envelopes.custom import Tabulated
+from ..envelopes.formulas import (
     Envelope,
     Exponential,
     Logarithmic,
@@ -18,8 +18,8 @@ from .envelopes import (
     TemperedPowerLaw,
     exp_or_inf,
 )
-from .piecewise import Floats
-from .user_envelopes import Tabulated
+from ..piecewise import Floats
+from .correlated_errors import CorrelatedErrors
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import check_between
+from ...base.checks import check_between
+from ..envelopes.custom import Tabulated, check_table
+from ..piecewise import Floats
 from .families import FamilyFit, Solution, solve_family
-from .piecewise import Floats
-from .user_envelopes import Tabulated, check_table
 
 _REGIMES = ("exponential", "polynomial", "logarithmic")
 _BETWEEN = ("tempered", "stretched")

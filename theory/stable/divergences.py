@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from .piecewise import Floats
-from .stable_unit import unit_law
+from ..piecewise import Floats
+from .unit import unit_law
 
 _STEP = 1 / 32
 _SMALL_SHIFT = 0.01

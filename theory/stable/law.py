@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...base.checks import check_finite, check_positive
+from ..piecewise import Floats
 from . import divergences
-from .checks import check_finite, check_positive
-from .piecewise import Floats
-from .stable_unit import unit_law
+from .unit import unit_law
 
 _quietly = np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore")
 

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
-from .piecewise import Floats, tabulate
-from .stable_integrals import log_functions
+from ..piecewise import Floats, tabulate
+from .integrals import log_functions
 
 # Beyond these values of ln x the law is flat, or a pure power, to double precision for every α >= 0.5.
 _LOW, _HIGH = -38.0, 76.0

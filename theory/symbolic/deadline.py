@@ -17,7 +17,7 @@ from typing import Any
 
 import sympy as sp
 
-from ..checks import check_between
+from ...base.checks import check_between
 from .derivation import Derivation
 
 _MOST_BYTES = 4 * 2**30

@@ -10,9 +10,9 @@ import sympy as sp
 from numpy.typing import ArrayLike
 from sympy.printing.numpy import SciPyPrinter
 
-from ..checks import check_positive
+from ...base.checks import check_positive
 from ..criteria import log_detectable_signal
-from ..envelopes import Envelope
+from ..envelopes.formulas import Envelope
 from ..windows import window as numeric_window
 from .numeric import FormulaEnvelope, array_function
 from .spelling import parameter_name

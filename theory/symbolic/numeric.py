@@ -8,9 +8,9 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from ..crossing import FARTHEST, last_crossing
+from ..envelopes.crossing import FARTHEST, last_crossing
+from ..envelopes.custom import FunctionEnvelope
 from ..piecewise import Floats
-from ..user_envelopes import FunctionEnvelope
 from .symbols import LAG
 
 

@@ -8,15 +8,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...records import audit_parts
-from ...simulate.progress import Progress
-from ..cells.tape import State
-from ..transport import first_order_envelope
+from ....base.progress import Progress
+from ....records.audit import parts as audit_parts
+from ...adapter.rates import base_rates
+from ...adapter.sequences import Batch
+from ...adapter.unrolling import Trace, trains_recurrent_weights
+from ...cells.tape import State
+from ...cells.transport import first_order_envelope
+from ..preparation import Setup
 from .passes import TracedPass
-from .preparation import Setup
-from .rates import base_rates
-from .sequences import Batch
-from .unrolling import Trace, trains_recurrent_weights
 
 Array = NDArray[np.float64]
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from ..cells.tape import State
-from ..net import RecurrentNet
-from .borrowing import twice_differentiable
-from .layers import CellLayer
-from .subject import Subject
-from .unrolling import Modules, Trace, Tracer, unrolled
+from ...adapter.layers import CellLayer
+from ...adapter.model import Subject
+from ...adapter.preserving import twice_differentiable
+from ...adapter.unrolling import Modules, Trace, Tracer, unrolled
+from ...cells.tape import State
+from ...net import RecurrentNet
 
 Parameters = dict[str, nn.Parameter]
 

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...simulate.progress import Progress, silent
-from .borrowing import twice_differentiable
+from ....base.progress import Progress, silent
+from ...adapter.preserving import twice_differentiable
+from ...adapter.sequences import Batch
+from ..preparation import Setup
+from ..statistics.planting import Plant, fit_plant
 from .passes import flatten, has_forward_derivatives
-from .planting import Plant, fit_plant
-from .preparation import Setup
-from .sequences import Batch
 
 Array = NDArray[np.float64]
 

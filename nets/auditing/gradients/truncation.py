@@ -11,15 +11,15 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...records.audit_parts import Truncation
-from ...simulate.progress import Progress
-from ..cells.tape import State
-from ..precision import widened
-from .layers import Layer
+from ....base.progress import Progress
+from ....records.audit.parts import Truncation
+from ...adapter.layers import Layer
+from ...adapter.sequences import Batch
+from ...adapter.unrolling import Tracer, entering, unrolled
+from ...cells.tape import State
+from ...precision import widened
+from ..preparation import Setup
 from .passes import flatten
-from .preparation import Setup
-from .sequences import Batch
-from .unrolling import Tracer, entering, unrolled
 
 _SEQUENCES = 64
 _GROWTH = 1.1

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...records.audit_parts import SparseSeries, Window
-from ...records.margins import Margins
-from .evidence import Evidence
+from ....records.audit.margins import Margins
+from ....records.audit.parts import SparseSeries, Window
+from ..gradients.projections import Evidence
 from .resampling import measured_margins
 from .significance import Signal
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.audit_parts import Tail
-from ...simulate import TailEstimate, estimate_tail
-from ...simulate.ecf import fit_ecf, scale_at
+from ....records.audit.parts import Tail
+from ....simulate import TailEstimate, estimate_tail
+from ....simulate.tails.ecf import fit_ecf, scale_at
 
 Array = NDArray[np.float64]
 

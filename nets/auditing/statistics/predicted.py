@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.audit_parts import Detectability, Fit, Window
-from ...records.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
+from ....records.audit.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
+from ....records.audit.parts import Detectability, Fit, Window
 from .resampling import half_width
 from .significance import Law, Signal
 

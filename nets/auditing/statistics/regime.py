@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import theory
-from ...records.audit_parts import Family, Regime, SparseSeries, Window
-from ...records.writing import plain
-from .envelopes import MeasuredEnvelopes
+from .... import theory
+from ....records.audit.parts import Family, Regime, SparseSeries, Window
+from ....records.storage.writing import plain
+from ..gradients.envelopes import MeasuredEnvelopes
 from .predicted import fit_gain
 from .significance import Signal
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from ...records.audit_parts import Detectability
-from ...records.margins import LEAST_ALPHA
-from ...theory.criteria import separation
-from .evidence import Evidence
+from ....records.audit.margins import LEAST_ALPHA
+from ....records.audit.parts import Detectability
+from ....theory.criteria import separation
+from ..gradients.projections import Evidence
 from .noise import Noise, judge_noise, noise_scale
 from .resampling import half_samples, half_width, quotient
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from ...cells import Cell, ReferenceTape, Tape
-from . import graphs, vetting
+from . import graphs
+from . import self_check as vetting
 from .engine import Engine, EngineTape, differentiable, is_regular
 
 

@@ -12,7 +12,7 @@ from ...cells import Cell
 from ..weights import Tensors
 from .chunks import ChunkedSteps, Function, Shapes
 from .engine import Engine
-from .vetting import attempt, require_close, rounds_to_tf32
+from .self_check import attempt, require_close, rounds_to_tf32
 
 CAPACITY = 8
 

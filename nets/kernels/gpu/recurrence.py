@@ -16,17 +16,7 @@ Each step loads what the next will need, so that the wait for memory overlaps th
 import triton
 import triton.language as tl
 
-from .tiles import (
-    normalise,
-    normalise_back,
-    open_matrices,
-    product,
-    receive,
-    request,
-    sigmoid,
-    tanh,
-    write,
-)
+from .tiles import normalise, normalise_back, open_matrices, product, receive, request, sigmoid, tanh, write
 
 GRU, LSTM = tl.constexpr(3), tl.constexpr(4)
 

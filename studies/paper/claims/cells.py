@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 from scipy import stats
 
-from ...records.aggregate import over_seeds
-from ...records.audit_parts import Window
-from ...records.paper_findings import INSTRUMENTS, Check, Reading
-from ...records.paper_results import CellRun
+from ....records.audit.aggregate import over_seeds
+from ....records.audit.parts import Window
+from ..findings import INSTRUMENTS, Check, Reading
+from ..results import CellRun
 from .readings import CLEARLY, measured_scaling
 from .verdicts import Outcome, check, every, exceeds, median_text, negated
 

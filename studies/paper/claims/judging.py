@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...records.aggregate import over_seeds
-from ...records.audit_parts import Window
-from ...records.claims import Claim, Verdict
-from ...records.paper_findings import LEARNT_SHARE, Check, Results
-from ...records.paper_results import EARLIER_THRESHOLD, Measurements
-from .cell_claims import ALL, CORRELATION, GROWTH, LEAST_ALPHA_RANGE, cell_checks, convolved_check
-from .learning_claim import GOOD, learning_checks, score_predictors
+from ....records.audit.aggregate import over_seeds
+from ....records.audit.parts import Window
+from ....records.claims import Claim, Verdict
+from ..findings import LEARNT_SHARE, Check, Results
+from ..results import EARLIER_THRESHOLD, Measurements
+from .cells import ALL, CORRELATION, GROWTH, LEAST_ALPHA_RANGE, cell_checks, convolved_check
+from .learning import GOOD, learning_checks, score_predictors
 from .readings import CLEARLY, paper_sizes, read
-from .tail_claim import TOLERANCE, tail_checks
+from .tails import TOLERANCE, tail_checks
 from .verdicts import by_instrument, either, majority
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.paper_findings import LEARNT_SHARE, Check, Predictor, Score
-from ...records.paper_results import LATEST_THRESHOLD, LearningRun
-from .plan import FINAL_TASKS
+from ..findings import LEARNT_SHARE, Check, Predictor, Score
+from ..plan import FINAL_TASKS
+from ..results import LATEST_THRESHOLD, LearningRun
 from .verdicts import check, median_text
 
 Array = NDArray[np.float64]

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...records.audit_parts import Series, SparseSeries, Window
-from ...records.audit_result import AuditResult
-from ...records.paper_findings import Reading, Scaling
-from ...records.paper_results import CellRun
+from ....records.audit.parts import Series, SparseSeries, Window
+from ....records.audit.result import AuditResult
+from ..findings import Reading, Scaling
+from ..results import CellRun
 
 FIRST_LAG = 4
 """The paper probes from here on."""

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...records.aggregate import over_seeds
-from ...records.audit_parts import Window
-from ...records.paper_findings import Check
-from ...records.paper_results import NoiseCase, TailRun
-from ...theory import kappa
+from ....records.audit.aggregate import over_seeds
+from ....records.audit.parts import Window
+from ....theory import kappa
+from ..findings import Check
+from ..results import NoiseCase, TailRun
 from .verdicts import Outcome, check, every, exceeds, negated
 
 TOLERANCE = 0.05

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...records.audit_parts import Window
-from ...records.claims import Verdict
-from ...records.paper_findings import Check
+from ....records.audit.parts import Window
+from ....records.claims import Verdict
+from ..findings import Check
 
 Outcome = bool | None
 

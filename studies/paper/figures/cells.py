@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...records.paper_findings import INSTRUMENTS, Reading, Results
-from ...records.paper_results import EARLIER_THRESHOLD, LATEST_THRESHOLD
-from .. import marks, style
-from ..windows import WINDOW
+from ....figures.audit import marks
+from ....figures.audit.windows import WINDOW
+from ....figures.core import style
+from ..findings import INSTRUMENTS, Reading, Results
+from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD
 from .common import cell_legend, shifts, window_axes, window_curve
 
 _TITLES = {"paper": "Paper", "exact": "Exact", "planted": "Planted"}

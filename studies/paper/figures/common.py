@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...records.aggregate import over_seeds
-from ...records.audit_parts import Window
-from .. import marks, style
+from ....figures.audit import marks
+from ....figures.core import style
+from ....records.audit.aggregate import over_seeds
+from ....records.audit.parts import Window
 
 
 def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ...records.paper_findings import LEARNT_SHARE, Results
-from .. import marks, style
+from ....figures.audit import marks
+from ....figures.core import style
+from ..findings import LEARNT_SHARE, Results
 from .common import legend
 
 _SHARE = "Share of the weight learnt"

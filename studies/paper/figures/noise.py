@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...records.paper_findings import Results
-from ...records.paper_results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase
-from .. import marks, style
-from ..windows import WINDOW
+from ....figures.audit import marks
+from ....figures.audit.windows import WINDOW
+from ....figures.core import style
+from ..findings import Results
+from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase
 from .common import entries, legend, shifts, window_axes, window_curve
 
 

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ...records.paper_findings import Results
-from ...records.paper_results import EARLIER_THRESHOLD, LATEST_THRESHOLD
-from ..report import Table
+from ....figures.report.page import Table
+from ..findings import Results
+from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD
 
 
 def verdicts(results: Results) -> Table:

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-from learnwindow.nets.snapshots import restore_snapshot, take_snapshot
-from learnwindow.studies import trials
+from learnwindow.nets.training.snapshots import restore_snapshot, take_snapshot
+from learnwindow.studies.sweep import jobs as trials
 
 
 def summary(folder):
@@ -19,7 +19,7 @@ def summary(folder):
 @pytest.fixture
 def no_report(monkeypatch):
     """A report is drawn from the stored results alone, and would take most of the time."""
-    monkeypatch.setattr("learnwindow.figures.reports.redraw", lambda folder: None)
+    monkeypatch.setattr("learnwindow.figures.report.redrawing.redraw", lambda folder: None)
 
 
 @pytest.fixture

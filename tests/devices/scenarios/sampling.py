@@ -2,7 +2,7 @@
 
 import pytest
 
-from learnwindow.simulate import cuda
+from learnwindow.simulate.detection import cuda
 
 
 def test_the_device_draws_what_the_cpu_draws(device):

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from learnwindow import nets
-from learnwindow.nets.batches import epoch_batches
-from learnwindow.nets.losses import held_out_error
-from learnwindow.nets.optimizers import OPTIMIZERS, make_optimizer
-from learnwindow.nets.training import train
+from learnwindow.nets.training.batches import epoch_batches
+from learnwindow.nets.training.loop import train
+from learnwindow.nets.training.losses import held_out_error
+from learnwindow.nets.training.optimizers import OPTIMIZERS, make_optimizer
 
 SETUPS = ["device", "device_without_float64", "default_device"]
 

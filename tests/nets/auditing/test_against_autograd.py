@@ -9,10 +9,10 @@ from torch import nn
 from torch.autograd.functional import jacobian
 
 from learnwindow import nets
-from learnwindow.nets.auditing.borrowing import borrowed
-from learnwindow.nets.auditing.evidence import choose_plant, collect_evidence
+from learnwindow.nets.adapter.preserving import borrowed
+from learnwindow.nets.auditing.gradients.projections import choose_plant, collect_evidence
+from learnwindow.nets.auditing.gradients.truncation import gradient_by_lag
 from learnwindow.nets.auditing.preparation import prepare
-from learnwindow.nets.auditing.truncation import gradient_by_lag
 
 CELLS = ["const", "shared", "diag", "gru", "lstm"]
 RNNS = {
@@ -114,7 +114,7 @@ def test_exact_envelope_of_a_torch_module_equals_dense_jacobians(name, models, n
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_first_order_factors_of_torch_modules_are_the_jacobian_diagonal(kind):
-    from learnwindow.nets.auditing.layers import torch_layer
+    from learnwindow.nets.adapter.layers import torch_layer
 
     rnn, x = kind(2, 4).double(), torch.randn(1, 1, 2, dtype=torch.float64)
     layer = torch_layer("rnn", rnn, 0)
@@ -202,7 +202,7 @@ def test_truncation_bias_equals_that_of_really_truncated_gradients(name, models,
 
 
 def test_planted_input_is_the_least_squares_residual_on_later_steps():
-    from learnwindow.nets.auditing.planting import fit_plant
+    from learnwindow.nets.auditing.statistics.planting import fit_plant
 
     rng = np.random.default_rng(0)
     x, lengths = rng.normal(size=(60, 14, 3)).cumsum(1) + 100, rng.integers(6, 15, 60)

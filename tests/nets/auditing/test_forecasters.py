@@ -10,10 +10,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from learnwindow import nets
+from learnwindow.nets.adapter.sequences import Sequences
 from learnwindow.nets.auditing.overlap import check_disjoint
-from learnwindow.nets.auditing.sequences import Sequences
-from learnwindow.records.audit_parts import Detectability, Need, Tail
-from learnwindow.records.margins import Margins
+from learnwindow.records.audit.margins import Margins
+from learnwindow.records.audit.parts import Detectability, Need, Tail
 
 
 def windows(series, length, stride):

@@ -8,9 +8,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from learnwindow.nets.auditing.lags import default_lags
-from learnwindow.nets.auditing.resampling import measured_margins
-from learnwindow.nets.auditing.significance import holm
-from learnwindow.records.margins import Margins
+from learnwindow.nets.auditing.statistics.resampling import measured_margins
+from learnwindow.nets.auditing.statistics.significance import holm
+from learnwindow.records.audit.margins import Margins
 
 
 def test_holm_agrees_with_statsmodels():

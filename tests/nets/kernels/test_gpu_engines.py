@@ -20,7 +20,8 @@ from torch.utils.checkpoint import checkpoint
 
 from learnwindow.nets.cells import CELLS, ReferenceTape
 from learnwindow.nets.kernels import gpu
-from learnwindow.nets.kernels.gpu import chunks, graphs, vetting
+from learnwindow.nets.kernels.gpu import chunks, graphs
+from learnwindow.nets.kernels.gpu import self_check as vetting
 from learnwindow.nets.kernels.gpu.engine import EngineTape, differentiable
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"

@@ -16,9 +16,9 @@ from torch import nn
 
 from learnwindow.nets import make_net
 from learnwindow.nets.cells import CELLS, ReferenceTape
+from learnwindow.nets.cells.transport import Transport, first_order_envelope
 from learnwindow.nets.kernels.cpu import compiling, memory, threads
 from learnwindow.nets.kernels.cpu.passes import KernelTape
-from learnwindow.nets.transport import Transport, first_order_envelope
 
 every_cell = pytest.mark.parametrize("name", CELLS)
 either_norm = pytest.mark.parametrize("layer_norm", [False, True])

@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from learnwindow.figures import reports
+from learnwindow.figures.report import redrawing as reports
 from learnwindow.records.claims import Claim
-from learnwindow.records.folder import RunFolder
-from learnwindow.records.job_result import Checkpoint, JobResult
-from learnwindow.records.ownership import write_report_files
-from learnwindow.studies import executors
-from learnwindow.studies.executors import open_executor
-from learnwindow.studies.jobs import Job, JobFailure, open_runner
-from learnwindow.studies.named import Findings, JobsFailed, run_study
+from learnwindow.records.storage.folder import RunFolder
+from learnwindow.records.storage.job_result import Checkpoint, JobResult
+from learnwindow.records.storage.ownership import write_report_files
+from learnwindow.studies.engine import executors
+from learnwindow.studies.engine.executors import open_executor
+from learnwindow.studies.engine.jobs import Job, JobFailure, open_runner
+from learnwindow.studies.engine.named import Findings, JobsFailed, run_study
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def toy_study(monkeypatch, roots):
         return Findings([claim], {"size": study.size, "root": root}, ["A note."])
 
     toy = SimpleNamespace(conduct=conduct, SIZES=("smoke", "quick", "full"))
-    monkeypatch.setitem(sys.modules, "learnwindow.studies.parity", toy)
+    monkeypatch.setitem(sys.modules, "learnwindow.studies.parity.study", toy)
     monkeypatch.setattr(
         reports, "redraw", lambda folder: write_report_files(folder, {"report.html": b"drawn"})
     )

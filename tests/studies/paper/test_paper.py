@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from learnwindow.figures import reports
-from learnwindow.nets.tasks import MultiLagTask
-from learnwindow.records.documents import parse
-from learnwindow.records.paper_findings import INSTRUMENTS, Results
-from learnwindow.studies import jobs
-from learnwindow.studies.named import run_study
+from learnwindow.figures.report import redrawing as reports
+from learnwindow.nets.training.tasks import MultiLagTask
+from learnwindow.records.storage.documents import parse
+from learnwindow.studies.engine import jobs
+from learnwindow.studies.engine.named import run_study
+from learnwindow.studies.paper.findings import INSTRUMENTS, Results
 from learnwindow.studies.paper.plan import SIZES
 from learnwindow.studies.paper.schedule import list_jobs
 from learnwindow.studies.paper.streams import Fresh

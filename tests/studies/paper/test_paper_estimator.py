@@ -5,8 +5,8 @@ from torch.autograd.functional import jacobian, jvp
 
 from learnwindow.nets.cells import CELLS
 from learnwindow.nets.net import make_net
-from learnwindow.nets.paper_estimator import matched_products, paper_statistic, random_direction
-from learnwindow.records.paper_results import PaperStatistic
+from learnwindow.studies.paper.estimator import matched_products, paper_statistic, random_direction
+from learnwindow.studies.paper.results import PaperStatistic
 
 LAGS, LENGTH, UNITS = (1, 2, 4), 7, 3
 

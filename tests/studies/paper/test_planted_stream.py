@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from learnwindow import nets
-from learnwindow.nets.learnt_lags import learnt_shares, own_margins
 from learnwindow.nets.net import make_net
-from learnwindow.nets.planted_stream import PlantedStream
-from learnwindow.nets.tasks import MultiLagTask
+from learnwindow.nets.training.tasks import MultiLagTask
+from learnwindow.studies.paper.learnt_lags import learnt_shares, own_margins
+from learnwindow.studies.paper.planted_stream import PlantedStream
 
 LAGS = (1, 4)
 

@@ -2,8 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from learnwindow.records.simulation import ErrorCurves, ErrorPoint, RequiredLine, WindowCurve, WindowPoint
-from learnwindow.studies import simulation_claims as claims
+from learnwindow.studies.simulate import claims
+from learnwindow.studies.simulate.results import (
+    ErrorCurves,
+    ErrorPoint,
+    RequiredLine,
+    WindowCurve,
+    WindowPoint,
+)
 
 
 def verdicts(found):

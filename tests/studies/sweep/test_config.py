@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learnwindow.records.folder import describe
-from learnwindow.studies.config import PRESETS, load_config
-from learnwindow.studies.trials import list_trials
+from learnwindow.records.storage.folder import describe
+from learnwindow.studies.sweep.config import PRESETS, load_config
+from learnwindow.studies.sweep.jobs import list_trials
 
 SERIES = {"file": "a.csv", "target": "y"}
 

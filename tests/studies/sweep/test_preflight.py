@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 import torch
 
-from learnwindow.figures import reports
+from learnwindow.base import machine
+from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets.cells import CELLS
-from learnwindow.records import machine
-from learnwindow.records.folder import digest
-from learnwindow.studies import preflight, sweep, trials
-from learnwindow.studies.config import load_config
+from learnwindow.records.storage.folder import digest
+from learnwindow.studies.sweep import jobs as trials
+from learnwindow.studies.sweep import preflight
+from learnwindow.studies.sweep import study as sweep
+from learnwindow.studies.sweep.config import load_config
 
 SMALL = {"preset": "smoke", "cells": ["const"], "training": {"steps": 1}}
 

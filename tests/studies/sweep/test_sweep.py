@@ -10,10 +10,10 @@ import pytest
 import torch
 from distributed import Client, LocalCluster
 
-from learnwindow.figures import reports
-from learnwindow.records.job_result import read_tensors
-from learnwindow.studies import trials
-from learnwindow.studies.sweep import run
+from learnwindow.figures.report import redrawing as reports
+from learnwindow.records.storage.job_result import read_tensors
+from learnwindow.studies.sweep import jobs as trials
+from learnwindow.studies.sweep.study import run
 
 SWEEP = {
     "preset": "smoke",
@@ -25,11 +25,11 @@ SWEEP = {
 }
 PATIENCE = 600  # Seconds after which a hang is reported. No result depends on it.
 SLOW_IMPORTS = [
-    "learnwindow.studies.sweep",
+    "learnwindow.studies.sweep.study",
     "learnwindow.nets.auditing.api",
-    "learnwindow.nets.auditing.regime",
+    "learnwindow.nets.auditing.statistics.regime",
     "learnwindow.nets.kernels.cpu.passes",
-    "learnwindow.figures.reports",
+    "learnwindow.figures.report.redrawing",
     "torch._dynamo",
     "distributed.cli.dask_worker",
 ]
@@ -86,7 +86,7 @@ def wait_for(condition, process):
 # It stops short of the end, so that it is still there to be killed however late the test gets the CPU.
 NEVER_FINISHING = """
 import threading
-from learnwindow.studies.sweep import run
+from learnwindow.studies.sweep.study import run
 def hold(stage, done, total):
     if stage == "lstm-adamw-n40-seed1: training" and done > 50:
         threading.Event().wait()

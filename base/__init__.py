@@ -1,0 +1,1 @@
+"""What every folder uses: checks of arguments, progress, array types, random streams and outcomes."""

@@ -1,0 +1,1 @@
+"""Users' tables, series and sequences, read as people save them."""

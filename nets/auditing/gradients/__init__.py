@@ -1,0 +1,1 @@
+"""The audit's passes through the model, in torch."""

@@ -1,0 +1,1 @@
+"""From the gradients that were measured to windows, in numpy."""

@@ -1,0 +1,1 @@
+"""The training loop, with its batches, losses, optimizers, checkpoints and synthetic task."""

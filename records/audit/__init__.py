@@ -1,0 +1,1 @@
+"""An audit's result, and what is read off it."""

@@ -1,0 +1,1 @@
+"""Detectors, and Monte Carlo counts of their errors."""

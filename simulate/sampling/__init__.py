@@ -1,0 +1,1 @@
+"""Stable draws, in compiled loops."""

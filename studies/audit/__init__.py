@@ -1,0 +1,1 @@
+"""`learnwindow audit`: a user's model and data, from their files."""

@@ -1,0 +1,1 @@
+"""What runs every study: jobs, workers, and the publishing of a folder."""

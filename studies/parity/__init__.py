@@ -1,0 +1,1 @@
+"""`learnwindow study parity`."""

@@ -1,0 +1,1 @@
+"""`learnwindow simulate`: the theory's thresholds and windows, checked by Monte Carlo."""

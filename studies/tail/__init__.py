@@ -1,0 +1,1 @@
+"""`learnwindow tail`: the tail index of a file's sample."""

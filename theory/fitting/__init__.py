@@ -1,0 +1,1 @@
+"""Which law of decay a measured envelope follows."""
