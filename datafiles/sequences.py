@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..records.storage.writing import PathLike
+from ..base.types import PathLike
 from .tables.arrays import load_npz
 from .tables.source import file_kind
 from .tables.table import listing

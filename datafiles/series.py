@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..records.storage.writing import PathLike
+from ..base.types import PathLike
 from .clock import Clock
 from .panel import refuse_panel
 from .tables import Table, read_table

@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ..records.storage.writing import PathLike, write_bytes
+from ..base.types import PathLike
+from ..records.storage.writing import write_bytes
 from ..theory.predictions import ScalingCurve
 from .core import style
 

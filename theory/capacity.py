@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, signal
 
 from ..base.checks import check_between, check_count
-
-Array = NDArray[np.float64]
+from ..base.types import Array
 
 _ROUNDING = 1e-13
 """A coupling this much weaker than the weights is taken for the rounding error of a zero."""
@@ -170,7 +169,7 @@ def _modes(hessenberg: Array) -> tuple[NDArray[Any], bool]:
 
 
 def _exact_rank(matrix: Array, vector: Array, prime: int) -> int:
-    """The rank of [c, Ac, ...] modulo a prime. Floats are fractions, and few primes lower their rank."""
+    """The rank of [c, Ac, ...] modulo a prime. Array are fractions, and few primes lower their rank."""
     a, column = _residues(matrix, prime), _residues(vector, prime)
     pivots: list[int] = []
     rows = np.zeros_like(a)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ..base.types import Array
 
 _DEGREE = 8
 _TOLERANCE = 2e-11  # On the last Chebyshev coefficient; the error is a tenth of it or less.
@@ -26,12 +26,12 @@ class Piecewise:
 
     low: float
     high: float
-    slopes: Floats  # (function, side)
-    centres: Floats
-    coefficients: Floats  # (function, power, piece), in powers of the distance from the piece's centre
+    slopes: Array  # (function, side)
+    centres: Array
+    coefficients: Array  # (function, power, piece), in powers of the distance from the piece's centre
     piece_of_cell: NDArray[np.intp]  # For equal cells as wide as the narrowest piece
 
-    def __call__(self, row: int, u: Floats) -> Floats:
+    def __call__(self, row: int, u: Array) -> Array:
         flat = np.ravel(u)
         values = np.empty(flat.shape)
         with np.errstate(invalid="ignore"):
@@ -39,7 +39,7 @@ class Piecewise:
                 values[start : start + _BLOCK] = self._block(row, flat[start : start + _BLOCK])
         return values.reshape(np.shape(u))
 
-    def _block(self, row: int, u: Floats) -> Floats:
+    def _block(self, row: int, u: Array) -> Array:
         inside = np.minimum(np.maximum(u, self.low), self.high)
         cells = (inside - self.low) * (self.piece_of_cell.size / (self.high - self.low))
         piece = self.piece_of_cell.take(cells.astype(np.intp), mode="clip")
@@ -55,11 +55,11 @@ class Piecewise:
         return value
 
 
-def tabulate(functions: Callable[[Floats], Floats], low: float, high: float, slopes: Floats) -> Piecewise:
+def tabulate(functions: Callable[[Array], Array], low: float, high: float, slopes: Array) -> Piecewise:
     """Interpolate smooth functions, given as one row each, halving every piece until it is accurate."""
     half = _FIRST_WIDTH / 2
     centres = np.arange(low + half, high, 2 * half)
-    levels: list[tuple[Floats, Floats, Floats]] = []
+    levels: list[tuple[Array, Array, Array]] = []
     while centres.size:
         values = functions((centres[:, None] + half * _NODES).ravel()).reshape(len(slopes), centres.size, -1)
         middle = values[..., _DEGREE // 2, None]

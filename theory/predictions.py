@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_count, check_positive
+from ..base.types import Array
 from .criteria import log_required_samples, separation
 from .envelopes.formulas import (
     Envelope,
@@ -19,7 +20,6 @@ from .envelopes.formulas import (
     TemperedPowerLaw,
     exp_or_inf,
 )
-from .piecewise import Floats
 from .windows import PredictedWindow, window
 
 # Each name's class, the form in which it is typed, and how many numbers that takes.
@@ -77,8 +77,8 @@ class ScalingCurve:
 
     alpha: float
     criterion: str
-    n: Floats
-    log10_lag: Floats
+    n: Array
+    log10_lag: Array
     measured: np.ndarray
 
 
@@ -129,7 +129,7 @@ class Prediction:
         log10_n = math.log10(n) if n < math.inf else log_n / math.log(10)
         return SamplesRow(lag, n, log10_n, status, self.noise.alpha, self.noise.criterion)
 
-    def curve(self, n: Sequence[float] | Floats) -> ScalingCurve:
+    def curve(self, n: Sequence[float] | Array) -> ScalingCurve:
         found = [self._window(one) for one in n]
         logs = [
             math.nan if one.lag == 0 else one.log10_lag if one.lag > 1e9 else math.log10(one.unrounded)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...records.storage.writing import PathLike
+from ...base.types import PathLike
 from .arrays import read_npy, read_npz, read_parquet
 from .delimited import read_delimited
 from .source import file_kind

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ...records.storage.writing import PathLike
+from ...base.types import PathLike
 from .formats import read_table
 from .table import Table, fold, is_counter, listing
 

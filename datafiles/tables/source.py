@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...records.storage.writing import PathLike
+from ...base.types import PathLike
 
 MAX_TEXT_BYTES = 10**9
 MAX_ARRAY_BYTES = 4 * 10**9

@@ -15,9 +15,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ...base.types import PathLike
 from ...records.claims import Claim
 from ...records.storage.ownership import REPORT, write_report_files
-from ...records.storage.writing import PathLike, to_csv
+from ...records.storage.writing import to_csv
 from ..core import style
 
 _DOTS_PER_INCH = 170

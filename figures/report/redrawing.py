@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pydantic
 
+from ...base.types import PathLike
 from ...records.storage.ownership import REPORT, ForeignFile
 from ...records.storage.summary import SUMMARY, damaged, read_summary
-from ...records.storage.writing import PathLike
 from ..core import style
 
 KINDS = ("run", "audit", "simulate", "tail", "paper", "memory", "parity", "retrieval")

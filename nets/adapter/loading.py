@@ -13,8 +13,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ...base.types import PathLike
 from ...datafiles.tables.table import listing
-from ...records.storage.writing import PathLike
 
 _NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 _COMPILED = "_orig_mod."

@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import linalg, stats
 from torch import Tensor, nn
 
 from ...base.checks import check_between, check_count
+from ...base.types import Array
 from ...records.memory import Capacity
 from ..adapter.preserving import borrowed
 from .states import StateReader, as_subject
-
-Array = NDArray[np.float64]
 
 _FEWEST_SEQUENCES = 8
 _BATCH = 64

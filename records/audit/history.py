@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ...base.types import PathLike
 from ..storage.documents import load, save
-from ..storage.writing import PathLike
 from .result import AuditResult
 
 

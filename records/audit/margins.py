@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...base.types import Array
 from .parts import Detectability, Window
-
-Array = NDArray[np.float64]
 
 LEAST_ALPHA = 1.01
 """Below this tail index, the mean of any real number of sequences is as noisy as one of them."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import check_between, check_choice, check_count
+from ...base.types import PathLike
 from ...theory.criteria import separation
 from ..storage.documents import load, parse, save
-from ..storage.writing import PathLike, plain
+from ..storage.writing import plain
 from . import text as audit_text
 from .margins import LEAST_ALPHA, NO_CONCENTRATION, margins_at, sequences_for
 from .parts import (

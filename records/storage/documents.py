@@ -5,8 +5,9 @@ from typing import Any, TypeVar, cast
 
 import pydantic
 
+from ...base.types import PathLike
 from .summary import FORMAT, damaged, read_document
-from .writing import PathLike, plain, write_json
+from .writing import plain, write_json
 
 Result = TypeVar("Result")
 

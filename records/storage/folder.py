@@ -17,6 +17,7 @@ import filelock
 import numpy as np
 import pydantic
 
+from ...base.types import PathLike
 from .job_result import Checkpoint, JobResult, read_arrays, read_tensors, write_arrays, write_tensors
 from .ownership import (
     DRAWN,
@@ -29,7 +30,7 @@ from .ownership import (
     set_aside,
 )
 from .summary import FORMAT, SUMMARY, Damaged, read_document, versions
-from .writing import SCRATCH, PathLike, plain, write_json
+from .writing import SCRATCH, plain, write_json
 
 CONFIG = "config.json"
 RESULT = "result.json"

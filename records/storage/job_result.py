@@ -13,8 +13,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ...base.types import PathLike
 from .summary import damaged
-from .writing import PathLike, to_json, write_bytes
+from .writing import to_json, write_bytes
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,7 +7,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from .writing import PathLike, plain, write_json
+from ...base.types import PathLike
+from .writing import plain, write_json
 
 FORMAT = 1
 SUMMARY = "summary.json"

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..intervals import Array
+from ...base.types import Array
 from ..sampling.sampler import FIRST_MIXER, SECOND_MIXER, STRIDE
 from .detectors import TABLE_KNEE, TABLE_STEPS, Influence
 

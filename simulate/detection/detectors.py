@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import check_choice
+from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
 from ..compiling import inlined, summing_kernel, use_widest_vectors
-from ..intervals import Array
 
 DETECTORS = ("mean", "median", "clipped", "score", "likelihood")
 CLIP = 2.0

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...base.checks import check_between, check_count, check_finite
 from ...base.progress import Progress
-from ..intervals import Array, binomial_interval
+from ...base.types import Array
+from ..intervals import binomial_interval
 from .detectors import Detector
 from .trials import Chunk, Runner, make_runner
 

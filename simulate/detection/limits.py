@@ -10,8 +10,9 @@ from scipy.special import ndtr
 
 from ...base.checks import check_between, check_count
 from ...base.progress import Progress
+from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
-from ..intervals import Array, fit_slope
+from ..intervals import fit_slope
 from .trials import Chunk, make_runner
 
 LAN_VARIANCE = 4.0

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from ...base.checks import check_between, check_count
-from ..intervals import Array, binomial_interval
+from ...base.types import Array
+from ..intervals import binomial_interval
 
 _POINTS = 9
 _GROWTH = 5  # Each stage has this many times the trials of the one before.

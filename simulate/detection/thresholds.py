@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress
+from ...base.types import Array
 from ...theory import criteria
 from ...theory.envelopes.crossing import last_crossing
 from ...theory.envelopes.custom import as_envelope
-from ..intervals import Array
 from .detectors import Detector
 from .error_rates import count_errors
 from .search import Crossing, Goal, OutOfReach, find_crossing

@@ -14,8 +14,8 @@ import numpy as np
 
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
+from ...base.types import Array
 from ..compiling import thread_count
-from ..intervals import Array
 from ..sampling import sampler
 from ..sampling.sampler import check_alpha, stream_key
 from . import detectors

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..intervals import Array
+from ...base.types import Array
 from .verdict import Verdict
 
 _FAR = 4.5  # Standard errors, which independent values pass about once in 100,000 samples.

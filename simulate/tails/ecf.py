@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...base.types import Array
 from ..compiling import summing_kernel, use_widest_vectors
-from ..intervals import Array, alpha_interval
+from ..intervals import alpha_interval
 from ..sampling.elementary import quarter_sine
 
 LEVELS = np.geomspace(0.04, 1.4, 8)

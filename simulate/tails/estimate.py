@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from numpy.typing import ArrayLike
 
 from ...base.checks import check_between, check_choice, check_count
-from ..intervals import Array
+from ...base.types import Array
 from . import estimators, likelihood
 from .cautions import cautions
 from .ecf import standardise

@@ -10,8 +10,9 @@ from scipy.interpolate import CubicSpline
 from scipy.special import gammaincinv
 
 from ...base.checks import check_count, check_finite
+from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
-from ..intervals import Array, alpha_interval
+from ..intervals import alpha_interval
 from .ecf import SMALLEST_ALPHA, fit_line, scale_at, slope_interval
 from .samples import finite_values
 

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize
 
+from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
-from ..intervals import Array, normal_quantile
+from ..intervals import normal_quantile
 from .ecf import fit_line
 from .estimators import Fit
 

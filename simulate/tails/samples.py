@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..intervals import Array
+from ...base.types import Array
 
 FEWEST_VALUES = 20
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr
 
-from ..intervals import Array
+from ...base.types import Array
 from ..sampling.sampler import stream_key, unit_draws
 from .ecf import characteristic, fit_line, scale_at, slope_error, slope_interval, standardise
 

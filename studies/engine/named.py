@@ -16,11 +16,11 @@ from typing import Any
 
 from ...base.checks import check_choice, check_count
 from ...base.progress import Progress, silent
+from ...base.types import PathLike
 from ...records.claims import Claim
 from ...records.storage.folder import default_folder
 from ...records.storage.job_result import JobResult
 from ...records.storage.summary import versions, write_summary
-from ...records.storage.writing import PathLike
 from .jobs import Job, JobFailure, JobRunner, open_runner
 from .outcome import Outcome
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner, base_rates
 from ...nets.cells import Cell
 from ...nets.cells.transport import Transport
@@ -20,8 +20,6 @@ from ...nets.net import RecurrentNet
 from ...nets.training.batches import Batch
 from ...simulate.tails.ecf import fit_ecf
 from .results import PaperStatistic
-
-Array = NDArray[np.float64]
 
 
 def paper_statistic(

@@ -4,17 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ...base.types import Array
 from ...nets.auditing.gradients.projections import choose_plant, collect_evidence, input_direction
 from ...nets.auditing.preparation import prepare
 from ...nets.auditing.statistics.noise import noise_scale
 from ...nets.training.tasks import MultiLagTask
 from ...theory.criteria import separation
-
-Array = NDArray[np.float64]
 
 
 @torch.no_grad()

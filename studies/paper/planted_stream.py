@@ -9,16 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner
 from ...nets.auditing.gradients.passes import TapePass, flatten
 from ...nets.auditing.gradients.projections import Evidence
 from ...nets.net import RecurrentNet
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

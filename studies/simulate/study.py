@@ -10,9 +10,10 @@ from typing import Any
 
 from ...base.checks import check_choice, check_count, check_positive
 from ...base.progress import Progress, silent
+from ...base.types import PathLike
 from ...records.storage.folder import RunFolder, default_folder, open_folder
 from ...records.storage.summary import versions, write_summary
-from ...records.storage.writing import PathLike, plain
+from ...records.storage.writing import plain
 from ...simulate.compiling import thread_count
 from ...simulate.detection.detectors import DETECTORS
 from ...simulate.detection.search import Goal

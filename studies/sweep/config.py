@@ -11,9 +11,10 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from ...base.checks import check_choice
+from ...base.types import PathLike
 from ...nets.training.optimizers import OPTIMIZERS
 from ...nets.training.tasks import MultiLagTask
-from ...records.storage.writing import PathLike, plain
+from ...records.storage.writing import plain
 from .config_fields import (
     MOST_JOBS,
     AtLeastZero,

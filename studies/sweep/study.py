@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ...base.progress import Progress, silent
+from ...base.types import PathLike
 from ...datafiles.forecast import make_forecast, row_order
 from ...datafiles.series import read_series
 from ...nets.auditing.lags import LARGEST_LAG
 from ...nets.devices import choose_device
 from ...records.storage.folder import default_folder, describe, digest
 from ...records.storage.summary import versions, write_summary
-from ...records.storage.writing import PathLike
 from ..engine.jobs import JobRunner, open_runner
 from ..engine.outcome import Outcome
 from .config import Config, load_config

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...base.types import Array, PathLike
 from ...records.storage.folder import check_folder, open_folder
 from ...records.storage.summary import versions, write_summary
-from ...records.storage.writing import PathLike
 from ...records.tail_curves import TailCurves
-from ...simulate.intervals import Array
 from ...simulate.sampling.sampler import LOWEST_ALPHA
 from ...simulate.tails.estimate import TailEstimate
 from ...simulate.tails.estimators import hill_curve

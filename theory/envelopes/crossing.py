@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..piecewise import Floats
+from ...base.types import Array
 
 FARTHEST = 1e300
 _RUN = 2**14  # This many consecutive lags are tried at the start, and again after every crossing.
 _ZOOM = 1024
 
 
-def last_crossing(function: Callable[[Floats], Floats], level: float, *, monotone: bool = False) -> float:
+def last_crossing(function: Callable[[Array], Array], level: float, *, monotone: bool = False) -> float:
     """Return the largest whole lag with function(lag) >= level: 0 if there is none, and at most FARTHEST.
 
     The answer is exact for a monotone function, and for any other whose last two lags at the level are less
@@ -34,7 +34,7 @@ def last_crossing(function: Callable[[Floats], Floats], level: float, *, monoton
     return found
 
 
-def _last_of(function: Callable[[Floats], Floats], level: float, lags: Floats) -> tuple[float, float]:
+def _last_of(function: Callable[[Array], Array], level: float, lags: Array) -> tuple[float, float]:
     """Return the last of `lags` that reaches the level, and the next one."""
     reached = np.flatnonzero(function(lags) >= level)
     if reached.size == 0:
@@ -42,10 +42,10 @@ def _last_of(function: Callable[[Floats], Floats], level: float, lags: Floats) -
     return float(lags[reached[-1]]), float(lags[min(reached[-1] + 1, lags.size - 1)])
 
 
-def _sparse_lags(count: int) -> Floats:
+def _sparse_lags(count: int) -> Array:
     return np.floor(np.geomspace(1, FARTHEST, count))
 
 
-def _dense_lags() -> Floats:
+def _dense_lags() -> Array:
     far = np.concatenate([np.geomspace(_RUN, 1e12, _RUN, endpoint=False), np.geomspace(1e12, FARTHEST, 2048)])
     return np.concatenate([np.arange(1.0, _RUN), np.floor(far)])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..piecewise import Floats
+from ...base.types import Array
 from .crossing import FARTHEST, last_crossing
 from .formulas import Envelope
 
 
-def check_table(lags: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
+def check_table(lags: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
     """Require a measured envelope, and return copies of its columns in the order given."""
     try:
         x, y = np.array(lags, dtype=float), np.array(values, dtype=float)
@@ -61,7 +61,7 @@ class Tabulated(Envelope):
     def __repr__(self) -> str:
         return f"Tabulated({self.lags.size} lags from {self.lags[0]:g} to {self.lags[-1]:g})"
 
-    def _log(self, lag: Floats) -> Floats:
+    def _log(self, lag: Array) -> Array:
         # A finite stand-in for ln 0 keeps the interpolation defined next to a zero.
         logs = np.interp(lag, self.lags, np.maximum(self._logs, -1e200), left=np.nan, right=np.nan)
         return np.where(logs < -1e4, -np.inf, logs)
@@ -89,7 +89,7 @@ class FunctionEnvelope(Envelope):
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
 
-    def _log(self, lag: Floats) -> Floats:
+    def _log(self, lag: Array) -> Array:
         try:
             values = np.broadcast_to(np.asarray(self.function(lag), dtype=float), lag.shape)
         except (TypeError, ValueError, AttributeError, ArithmeticError):  # Written for one number at a time.

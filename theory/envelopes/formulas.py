@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ...base.checks import check_finite, check_positive
-from ..piecewise import Floats
+from ...base.types import Array
 from .crossing import last_crossing
 
 
@@ -31,7 +31,7 @@ class Envelope(ABC):
             return self._log(np.asarray(lag, dtype=float))[()]
 
     @abstractmethod
-    def _log(self, lag: Floats) -> Floats: ...
+    def _log(self, lag: Array) -> Array: ...
 
     def _log_reach(self, log_threshold: float) -> float:
         """Return the log of the last lag at which f reaches the threshold, or -inf if it never does."""
@@ -50,14 +50,14 @@ class _Formula(Envelope):
         for name, value in vars(self).items():
             object.__setattr__(self, name, check_positive(name, value))
 
-    def _log(self, lag: Floats) -> Floats:
+    def _log(self, lag: Array) -> Array:
         return math.log(self.amplitude) - self._fall(lag)
 
     def _log_reach(self, log_threshold: float) -> float:
         return self._log_lag_of_fall(math.log(self.amplitude) - log_threshold)
 
     @abstractmethod
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         """Return ln(A/f)."""
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Exponential(_Formula):
             )
         super().__post_init__()
 
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         return -math.log(self.retention) * lag
 
     def _log_lag_of_fall(self, fall: float) -> float:
@@ -98,7 +98,7 @@ class Polynomial(_Formula):
 
     beta: float
 
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         return self.beta * np.log(lag)
 
     def _log_lag_of_fall(self, fall: float) -> float:
@@ -109,7 +109,7 @@ class Polynomial(_Formula):
 class Logarithmic(_Formula):
     """f(ℓ) = amplitude/ln(1 + ℓ), whose window grows as exp(c·N^(1/κ))."""
 
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         return np.log(np.log1p(lag))
 
     def _log_lag_of_fall(self, fall: float) -> float:
@@ -124,7 +124,7 @@ class TemperedPowerLaw(_Formula):
     beta: float
     tau: float
 
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         return self.beta * np.log(lag) + lag / self.tau
 
     def _log_lag_of_fall(self, fall: float) -> float:
@@ -141,7 +141,7 @@ class StretchedExponential(_Formula):
     tau: float
     gamma: float
 
-    def _fall(self, lag: Floats) -> Floats:
+    def _fall(self, lag: Array) -> Array:
         return (lag / self.tau) ** self.gamma
 
     def _log_lag_of_fall(self, fall: float) -> float:
@@ -180,7 +180,7 @@ class Mixture(Envelope):
         object.__setattr__(self, "weights", tuple(check_positive("each weight", one) for one in weights))
         object.__setattr__(self, "amplitude", check_positive("amplitude", amplitude))
 
-    def _log(self, lag: Floats) -> Floats:
+    def _log(self, lag: Array) -> Array:
         terms = np.log(self.weights) - lag[..., None] / np.array(self.taus)
         return math.log(self.amplitude) + np.logaddexp.reduce(terms, axis=-1)
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 from statsmodels.regression.linear_model import OLS
 
-from ..piecewise import Floats
+from ...base.types import Array
 
 
 class CorrelatedErrors:
@@ -20,7 +20,7 @@ class CorrelatedErrors:
     relative deviations of K independent groups, one row each.
     """
 
-    def __init__(self, residuals: Floats, design: Floats, repeats: Floats | None, confidence: float) -> None:
+    def __init__(self, residuals: Array, design: Array, repeats: Array | None, confidence: float) -> None:
         self._repeats, self._level = repeats, (1 + confidence) / 2
         self._freedom = len(residuals) - design.shape[1]
         self._rhos = np.exp(-1 / np.geomspace(0.3, 4 * len(residuals), 16))
@@ -30,7 +30,7 @@ class CorrelatedErrors:
         )
         self._weights = special.softmax(log_weights)
 
-    def half_width(self, contrast: Floats) -> float:
+    def half_width(self, contrast: Array) -> float:
         """Return half the interval of contrast·curve: the wider of what residuals and repeats give."""
         spreads = np.sqrt(self._variances * _correlated_squares(contrast, self._rhos))
         widest = float(spreads.max() * special.stdtrit(self._freedom, self._level))
@@ -45,7 +45,7 @@ class CorrelatedErrors:
         standard_error = np.std(self._repeats @ contrast, ddof=1) / math.sqrt(groups)
         return max(width, float(standard_error * special.stdtrit(groups - 1, self._level)))
 
-    def _restricted(self, residuals: Floats, basis: Floats, rho: float) -> tuple[float, float]:
+    def _restricted(self, residuals: Array, basis: Array, rho: float) -> tuple[float, float]:
         """Return the restricted log likelihood of a correlation, and the variance that goes with it."""
         columns = np.column_stack([residuals, basis])
         white = np.vstack([columns[:1], (columns[1:] - rho * columns[:-1]) / math.sqrt(1 - rho**2)])
@@ -56,7 +56,7 @@ class CorrelatedErrors:
         return -(volume + self._freedom * math.log(variance)) / 2, variance
 
 
-def _correlated_squares(contrast: Floats, rhos: Floats) -> Floats:
+def _correlated_squares(contrast: Array, rhos: Array) -> Array:
     """Return Σ c_i·c_j·ρ^|i-j| for each ρ."""
     size = contrast.size
     products = np.fft.irfft(np.abs(np.fft.rfft(contrast, 2 * size)) ** 2)[:size]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize
 from statsmodels.regression.linear_model import OLS
 
+from ...base.types import Array
 from ..envelopes.custom import Tabulated
 from ..envelopes.formulas import (
     Envelope,
@@ -18,7 +19,6 @@ from ..envelopes.formulas import (
     TemperedPowerLaw,
     exp_or_inf,
 )
-from ..piecewise import Floats
 from .correlated_errors import CorrelatedErrors
 
 
@@ -48,7 +48,7 @@ class Solution:
     """A fit, with what it takes to compare it with another."""
 
     fit: FamilyFit
-    residuals: Floats
+    residuals: Array
     errors: CorrelatedErrors
     decays: bool
 
@@ -57,13 +57,13 @@ class Solution:
 class _Line:
     """ln f, linear or linearised in the coefficients: a column and a map to the parameter for each."""
 
-    coefficients: Floats
-    design: Floats
-    residuals: Floats
+    coefficients: Array
+    design: Array
+    residuals: Array
     maps: dict[str, Callable[[float], float]]
 
 
-def _linear(logs: Floats, **columns: tuple[Floats, Callable[[float], float]]) -> _Line:
+def _linear(logs: Array, **columns: tuple[Array, Callable[[float], float]]) -> _Line:
     design = np.column_stack([np.ones_like(logs), *(column for column, _ in columns.values())])
     sizes = np.abs(design).max(axis=0)
     result = OLS(logs, design / sizes, hasconst=True).fit()
@@ -71,25 +71,25 @@ def _linear(logs: Floats, **columns: tuple[Floats, Callable[[float], float]]) ->
     return _Line(result.params / sizes, design, result.resid, maps)
 
 
-def _exponential(lags: Floats, logs: Floats) -> _Line:
+def _exponential(lags: Array, logs: Array) -> _Line:
     return _linear(logs, retention=(lags, exp_or_inf))
 
 
-def _polynomial(lags: Floats, logs: Floats) -> _Line:
+def _polynomial(lags: Array, logs: Array) -> _Line:
     return _linear(logs, beta=(-np.log(lags), float))
 
 
-def _logarithmic(lags: Floats, logs: Floats) -> _Line:
+def _logarithmic(lags: Array, logs: Array) -> _Line:
     return _linear(logs + np.log(np.log1p(lags)))
 
 
-def _tempered(lags: Floats, logs: Floats) -> _Line:
+def _tempered(lags: Array, logs: Array) -> _Line:
     return _linear(
         logs, beta=(-np.log(lags), float), tau=(-lags, lambda rate: 1 / rate if rate > 0 else math.inf)
     )
 
 
-def _stretched(lags: Floats, logs: Floats) -> _Line:
+def _stretched(lags: Array, logs: Array) -> _Line:
     def line(gamma: float) -> _Line:
         return _linear(logs, depth=(-((lags / lags[-1]) ** gamma), float))
 
@@ -103,7 +103,7 @@ def _stretched(lags: Floats, logs: Floats) -> _Line:
     return _Line(np.array([log_amplitude, log_tau, gamma]), design, best.residuals, maps)
 
 
-_FAMILIES: dict[str, tuple[Callable[..., Envelope], Callable[[Floats, Floats], _Line]]] = {
+_FAMILIES: dict[str, tuple[Callable[..., Envelope], Callable[[Array, Array], _Line]]] = {
     "exponential": (Exponential, _exponential),
     "polynomial": (Polynomial, _polynomial),
     "logarithmic": (Logarithmic, _logarithmic),
@@ -112,9 +112,7 @@ _FAMILIES: dict[str, tuple[Callable[..., Envelope], Callable[[Floats, Floats], _
 }
 
 
-def solve_family(
-    name: str, lags: Floats, logs: Floats, repeats: Floats | None, confidence: float
-) -> Solution:
+def solve_family(name: str, lags: Array, logs: Array, repeats: Array | None, confidence: float) -> Solution:
     """Fit by ordinary least squares, and let the correlation of the errors enter the intervals only.
 
     Weighting by the inverse of a nearly singular covariance would chase the family's misfit, not the data.

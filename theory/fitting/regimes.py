@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.checks import check_between
+from ...base.types import Array
 from ..envelopes.custom import Tabulated, check_table
-from ..piecewise import Floats
 from .families import FamilyFit, Solution, solve_family
 
 _REGIMES = ("exponential", "polynomial", "logarithmic")
@@ -67,9 +67,9 @@ class RegimeFit:
 
 @dataclass(frozen=True)
 class _Curve:
-    lags: Floats
-    logs: Floats
-    repeats: Floats | None
+    lags: Array
+    logs: Array
+    repeats: Array | None
 
     def starting_at(self, lag: float) -> "_Curve":
         kept = self.lags >= lag
@@ -124,7 +124,7 @@ def fit_regime(
     return _with_zeros(fit, curve, table)
 
 
-def _positive_part(lags: Floats, values: Floats, replicates: ArrayLike | None) -> _Curve:
+def _positive_part(lags: Array, values: Array, replicates: ArrayLike | None) -> _Curve:
     kept = np.flatnonzero((lags > 0) & (values > 0))
     kept = kept[np.argsort(lags[kept])]
     repeats = None

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from ..piecewise import Floats
+from ...base.types import Array
 from .unit import unit_law
 
 _STEP = 1 / 32
@@ -42,7 +42,7 @@ def log_equivocation(alpha: float, shift: float) -> float:
     return float(special.logsumexp(log_mass - ratio + np.log(ratio + (1 + odds) * np.log1p(odds) / odds)))
 
 
-def _half_line(alpha: float, shift: float) -> tuple[Floats, Floats]:
+def _half_line(alpha: float, shift: float) -> tuple[Array, Array]:
     """Cover x < shift/2, which mirrors the rest, with nodes that crowd at the mode and at the midpoint.
 
     Returns the log of each node's probability, and the log ratio of the two densities there.

@@ -7,10 +7,9 @@ ends: the log density, ln(-score), and the log odds ln(P(0 < X < x) / P(X > x)).
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from ...base.types import Array
 
 # Where the series take over from the integral. All three routes agree to rounding there.
 _CENTRE, _TAIL = -6.0, 4.0
@@ -18,7 +17,7 @@ _RAY = math.pi / 8
 _STEP = 0.06
 
 
-def log_functions(alpha: float, u: Floats) -> Floats:
+def log_functions(alpha: float, u: Array) -> Array:
     """Evaluate the three rows at a flat array of u, for 0.5 <= alpha < 2."""
     rows = np.empty((3, u.size))
     centre, tail = u < _CENTRE, u > _TAIL
@@ -28,7 +27,7 @@ def log_functions(alpha: float, u: Floats) -> Floats:
     return rows
 
 
-def _centre_series(alpha: float, u: Floats) -> Floats:
+def _centre_series(alpha: float, u: Array) -> Array:
     """Taylor's series at 0, whose coefficients are the moments of the characteristic function."""
     k = np.arange(13)
     weights = (-1.0) ** k * special.gamma((2 * k + 1) / alpha) / special.gamma(2 * k + 1) / (math.pi * alpha)
@@ -39,7 +38,7 @@ def _centre_series(alpha: float, u: Floats) -> Floats:
     return np.log([density, fall / density, inner / (0.5 - inner)])
 
 
-def _tail_series(alpha: float, u: Floats) -> Floats:
+def _tail_series(alpha: float, u: Array) -> Array:
     """Bergström's series in x^-α, with sines written in 2 - α so that they keep their digits near 2."""
     k = np.arange(1, 25)
     weights = (
@@ -52,7 +51,7 @@ def _tail_series(alpha: float, u: Floats) -> Floats:
     return np.array([np.log(density) - u, log_fall - u, np.log((0.5 - outer) / outer)])
 
 
-def _ray_integral(alpha: float, u: Floats) -> Floats:
+def _ray_integral(alpha: float, u: Array) -> Array:
     """Invert exp(-t^α) - exp(-t²) along a ray in the complex plane, and add the Gaussian back.
 
     On the ray exp(ixt) decays instead of oscillating, so the trapezoid rule converges geometrically, and

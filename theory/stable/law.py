@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.checks import check_finite, check_positive
-from ..piecewise import Floats
+from ...base.types import Array
 from . import divergences
 from .unit import unit_law
 
@@ -106,16 +106,16 @@ class SymmetricStable:
         """Return the Jensen-Shannon divergence, in nats, between the law and its copy `shift` away."""
         return self._divergence(divergences.jensen_shannon, shift, limit=math.log(2))
 
-    def _standard(self, x: ArrayLike) -> Floats:
+    def _standard(self, x: ArrayLike) -> Array:
         z = _numbers(x) - self.loc
         z /= self.scale
         return z
 
-    def _log_above(self, z: Floats) -> Any:
+    def _log_above(self, z: Array) -> Any:
         log_tail = unit_law(self.alpha).logsf(np.abs(z))
         return np.where(z < 0, np.log1p(-np.exp(log_tail)), log_tail)[()]
 
-    def _upper_quantile(self, q: ArrayLike) -> Floats:
+    def _upper_quantile(self, q: ArrayLike) -> Array:
         p = _numbers(q)
         return np.sign(0.5 - p) * unit_law(self.alpha).isf(np.minimum(p, 1 - p))
 
@@ -128,7 +128,7 @@ class SymmetricStable:
         return values[()]
 
 
-def _numbers(values: ArrayLike) -> Floats:
+def _numbers(values: ArrayLike) -> Array:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" and not (array.dtype == object and values is not None):
         raise ValueError(f"expected real numbers, got {array.dtype.name} values")

@@ -6,7 +6,8 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
-from ..piecewise import Floats, tabulate
+from ...base.types import Array
+from ..piecewise import tabulate
 from .integrals import log_functions
 
 # Beyond these values of ln x the law is flat, or a pure power, to double precision for every α >= 0.5.
@@ -18,16 +19,16 @@ _LN2 = math.log(2)
 class UnitGaussian:
     """α = 2, which is N(0, 2)."""
 
-    def logpdf(self, x: Floats) -> Floats:
+    def logpdf(self, x: Array) -> Array:
         return -((x / 2) ** 2) - math.log(4 * math.pi) / 2
 
-    def score(self, x: Floats) -> Floats:
+    def score(self, x: Array) -> Array:
         return -x / 2
 
-    def logsf(self, x: Floats) -> Floats:
+    def logsf(self, x: Array) -> Array:
         return special.log_ndtr(-x / math.sqrt(2))
 
-    def isf(self, q: Floats) -> Floats:
+    def isf(self, q: Array) -> Array:
         return -math.sqrt(2) * special.ndtri(q)
 
 
@@ -38,16 +39,16 @@ class UnitStable:
         slopes = np.array([[0, -1 - alpha], [1, -1], [1, alpha]])
         self._table = tabulate(partial(log_functions, alpha), _LOW, _HIGH, slopes)
 
-    def logpdf(self, x: Floats) -> Floats:
+    def logpdf(self, x: Array) -> Array:
         return self._table(_DENSITY, np.log(x))
 
-    def score(self, x: Floats) -> Floats:
+    def score(self, x: Array) -> Array:
         return -np.exp(self._table(_FALL, np.log(x)))
 
-    def logsf(self, x: Floats) -> Floats:
+    def logsf(self, x: Array) -> Array:
         return -_LN2 - np.logaddexp(0, self._table(_ODDS, np.log(x)))
 
-    def isf(self, q: Floats) -> Floats:
+    def isf(self, q: Array) -> Array:
         """Solve for the log odds by Newton's method, which keeps relative accuracy near 0 and in the tail."""
         target = np.log(0.5 - q) - np.log(q)
         finite = np.isfinite(target)

@@ -8,9 +8,9 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from ...base.types import Array
 from ..envelopes.crossing import FARTHEST, last_crossing
 from ..envelopes.custom import FunctionEnvelope
-from ..piecewise import Floats
 from .symbols import LAG
 
 
@@ -39,7 +39,7 @@ class FormulaEnvelope(FunctionEnvelope):
     def __repr__(self) -> str:
         return f"FormulaEnvelope({self._formula})"
 
-    def _log(self, lag: Floats) -> Floats:
+    def _log(self, lag: Array) -> Array:
         logs = np.array(super()._log(lag))
         lost = ~np.isfinite(logs) & (lag <= FARTHEST)
         logs[lost] = [self._precise_log(float(one)) for one in lag[lost]]
@@ -62,7 +62,7 @@ class FormulaEnvelope(FunctionEnvelope):
         while reach < FARTHEST and self.log(2 * reach) >= log_threshold:
             reach *= 2
 
-        def within_the_octave(lags: Floats) -> Floats:
+        def within_the_octave(lags: Array) -> Array:
             logs, inside = np.where(lags < reach, np.inf, -np.inf), (reach <= lags) & (lags <= 2 * reach)
             logs[inside] = self.log(lags[inside])
             return logs

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ....base.progress import Progress
+from ....base.types import Array
 from ....records.audit import parts as audit_parts
 from ...adapter.rates import base_rates
 from ...adapter.sequences import Batch
@@ -17,8 +18,6 @@ from ...cells.tape import State
 from ...cells.transport import first_order_envelope
 from ..preparation import Setup
 from .passes import TracedPass
-
-Array = NDArray[np.float64]
 
 _SEQUENCES = 256
 _ANCHORS = 2048

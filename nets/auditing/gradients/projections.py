@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ....base.progress import Progress, silent
+from ....base.types import Array
 from ...adapter.preserving import twice_differentiable
 from ...adapter.sequences import Batch
 from ..preparation import Setup
 from ..statistics.planting import Plant, fit_plant
 from .passes import flatten, has_forward_derivatives
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ....base.types import Array
 from ....records.audit.parts import Tail
 from ....simulate import TailEstimate, estimate_tail
 from ....simulate.tails.ecf import fit_ecf, scale_at
-
-Array = NDArray[np.float64]
 
 _TELLING_BLOCK = 16
 _NEARLY_GAUSSIAN = 1.98

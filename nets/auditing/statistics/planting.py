@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg, stats
 
-Array = NDArray[np.float64]
+from ....base.types import Array
+
 Stream = Callable[[], Iterable[tuple[Array, NDArray[np.int64]]]]
 """Reads the inputs (sequences, time, channels), with their lengths, from the start."""
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ....base.types import Array
 from ....records.audit.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
 from ....records.audit.parts import Detectability, Fit, Window
 from .resampling import half_width
 from .significance import Law, Signal
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

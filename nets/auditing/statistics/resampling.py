@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-Array = NDArray[np.float64]
+from ....base.types import Array
 
 _HALVES = 32
 _TRIALS = 10_000

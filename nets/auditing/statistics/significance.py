@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from ....base.types import Array
 from ....records.audit.margins import LEAST_ALPHA
 from ....records.audit.parts import Detectability
 from ....theory.criteria import separation
 from ..gradients.projections import Evidence
 from .noise import Noise, judge_noise, noise_scale
 from .resampling import half_samples, half_width, quotient
-
-Array = NDArray[np.float64]
 
 _LEVEL = 0.05
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ....base.types import Array
 from ..findings import LEARNT_SHARE, Check, Predictor, Score
 from ..plan import FINAL_TASKS
 from ..results import LATEST_THRESHOLD, LearningRun
 from .verdicts import check, median_text
 
-Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 GOOD = 0.8
