@@ -20,7 +20,7 @@ _FEWEST_TARGETS = 10
 _DRIFT = 2.0
 
 
-class Windows(NamedTuple):
+class ForecastWindows(NamedTuple):
     """Inputs (B, T, D) and targets (B, T, 1) in float32. A target of NaN is not scored."""
 
     inputs: np.ndarray
@@ -50,9 +50,9 @@ class Forecast:
         What was noticed in the data, and what was done about it.
     """
 
-    train: Windows
-    validation: Windows
-    audit: Windows
+    train: ForecastWindows
+    validation: ForecastWindows
+    audit: ForecastWindows
     length: int
     max_lag: int
     horizon: int
@@ -90,13 +90,15 @@ def make_forecast(
     scaled = _standardise(series.values[:, kept], train_end)
     inputs, target = _carry_forward(scaled), scaled[:, :1]
 
-    def windows(start: int, stop: int, stride: int) -> Windows:
+    def windows(start: int, stop: int, stride: int) -> ForecastWindows:
         pair = inputs[start : stop - horizon], target[start + horizon : stop]
-        return Windows(*(sliding_window_view(a, length, axis=0)[::stride].swapaxes(1, 2) for a in pair))
+        return ForecastWindows(
+            *(sliding_window_view(a, length, axis=0)[::stride].swapaxes(1, 2) for a in pair)
+        )
 
     # Validation windows may start in the training rows, which are their past, but score none of them.
     validation_start = min(train_end - horizon, audit_start - horizon - length)
-    validation = Windows(*map(np.array, windows(validation_start, audit_start, length // 2)))
+    validation = ForecastWindows(*map(np.array, windows(validation_start, audit_start, length // 2)))
     validation.targets[0, : train_end - horizon - validation_start] = np.nan
     validation = _scored(validation, 0, series.target, "the rows from 40% to 50%, which validate the net")
     disjoint = windows(audit_start, rows, length)
@@ -126,7 +128,7 @@ def make_forecast(
 
 def disjoint_windows(
     values: np.ndarray, target: np.ndarray, *, length: int | None, max_lag: int | None, standardise: bool
-) -> Windows:
+) -> ForecastWindows:
     """Cut all rows of `values` into windows for a model that is already trained, with `target` one row ahead."""
     length, _ = _window_shape(2 * len(values), length, max_lag)
     count = (len(values) - 1) // length
@@ -140,7 +142,9 @@ def disjoint_windows(
     offset = np.zeros_like(centre) if standardise else centre
     inputs = (_carry_forward(table[:, :-1]) + offset[:-1])[: count * length]
     targets = (table[:, -1] + offset[-1])[1 : count * length + 1]
-    return Windows(*(part.reshape(count, length, -1).astype(np.float32) for part in (inputs, targets)))
+    return ForecastWindows(
+        *(part.reshape(count, length, -1).astype(np.float32) for part in (inputs, targets))
+    )
 
 
 def row_order(time: tuple[str, ...]) -> str:
@@ -219,7 +223,7 @@ def _carry_forward(scaled: np.ndarray) -> np.ndarray:
     return filled
 
 
-def _scored(windows: Windows, first_step: int, target: str, part: str) -> Windows:
+def _scored(windows: ForecastWindows, first_step: int, target: str, part: str) -> ForecastWindows:
     """Copy the windows that have a target from `first_step` on."""
     keep = ~np.isnan(windows.targets[:, first_step:, 0]).all(axis=1)
     if not keep.any():
@@ -227,7 +231,7 @@ def _scored(windows: Windows, first_step: int, target: str, part: str) -> Window
             f"the target {target!r} has no value to score in {part}: use a stretch of the series without "
             "so long a hole"
         )
-    return Windows(*(np.ascontiguousarray(part[keep]) for part in windows))
+    return ForecastWindows(*(np.ascontiguousarray(part[keep]) for part in windows))
 
 
 def _data_notes(scaled: np.ndarray, audit_start: int, target: str) -> list[str]:

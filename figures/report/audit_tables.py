@@ -15,7 +15,7 @@ from ...records.storage.writing import plain
 from ..audit.signals import PREDICTIONS
 from ..core.style import cell_name
 from .audit_panels import Models, every
-from .page import Table
+from .page import ReportTable
 
 Row = dict[str, Any]
 Tagged = Sequence[tuple[Row, AuditResult]]
@@ -28,7 +28,7 @@ def frame(rows: Iterable[Row]) -> pd.DataFrame:
     return pd.DataFrame({name: _typed(table[name]) for name in table})
 
 
-def overview(models: Models) -> Table:
+def overview(models: Models) -> ReportTable:
     """The windows as a reader wants them: a row for each model and sample size."""
     rows = []
     for label, results in models.items():
@@ -39,7 +39,7 @@ def overview(models: Models) -> Table:
         ]
     table = frame(rows).drop(columns=["model"] if len(models) == 1 else [])
     spread = "the range over seeds" if len(every(models)) > len(models) else "the interval"
-    return Table(
+    return ReportTable(
         "overview", table, f"The windows in steps, with {spread} in brackets.", folded=len(rows) > 16
     )
 
@@ -50,7 +50,7 @@ def median_error(results: Iterable[AuditResult], kind: str) -> tuple[float | Non
     return (float(np.median(errors)) if errors else None), len(errors)
 
 
-def errors(models: Models) -> list[Table]:
+def errors(models: Models) -> list[ReportTable]:
     rows = []
     for name, results in [*models.items(), *([("all", every(models))] if len(models) > 1 else [])]:
         row: Row = {"model": cell_name(name)}
@@ -63,10 +63,10 @@ def errors(models: Models) -> list[Table]:
         "The median error of each prediction against the resolved measured windows beyond the fitted lags. "
         "A prediction that reaches the largest lag counts as that lag."
     )
-    return [Table("errors", frame(rows), caption)] if rows[-1]["windows compared"] else []
+    return [ReportTable("errors", frame(rows), caption)] if rows[-1]["windows compared"] else []
 
 
-def data(tagged: Tagged) -> list[Table]:
+def data(tagged: Tagged) -> list[ReportTable]:
     """Every number behind the figures, a row for each result and item."""
     makers: list[tuple[str, Callable[[AuditResult], Iterator[Row]], str]] = [
         ("windows", _windows, "Every window, with its interval, status and reason."),
@@ -77,7 +77,7 @@ def data(tagged: Tagged) -> list[Table]:
         ("truncation", _truncation, "The bias of each truncation length."),
     ]
     tables = [
-        Table(
+        ReportTable(
             name, frame(tags | row for tags, result in tagged for row in make(result)), caption, folded=True
         )
         for name, make, caption in makers
@@ -85,10 +85,10 @@ def data(tagged: Tagged) -> list[Table]:
     return [table for table in tables if len(table.frame)]
 
 
-def settings(summary: Mapping[str, Any]) -> Table:
+def settings(summary: Mapping[str, Any]) -> ReportTable:
     given = {name: summary[name] for name in ("config", "versions") if summary.get(name)}
     rows = [{"setting": name, "value": str(value)} for name, value in _flat(given)]
-    return Table("settings", frame(rows), "The settings and library versions.", folded=True)
+    return ReportTable("settings", frame(rows), "The settings and library versions.", folded=True)
 
 
 def _flat(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

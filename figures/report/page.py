@@ -35,7 +35,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A table, saved under `name`. The page folds away a long one, and one that is `folded`."""
 
     name: str
@@ -51,7 +51,7 @@ class Section:
     title: str
     text: Sequence[str] = ()
     panels: Sequence[Panel] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     notes: Sequence[str] = ()
 
 
@@ -79,7 +79,7 @@ def claims_section(claims: Sequence[Claim | dict[str, Any]]) -> Section:
     rows = [dataclasses.asdict(claim if isinstance(claim, Claim) else Claim(**claim)) for claim in claims]
     frame = pd.DataFrame(rows, columns=["claim", "verdict", "paper", "measured", "criterion"])
     caption = "Each verdict is computed from this run, by the criterion in its row."
-    return Section("The paper's claims", tables=[Table("claims", frame, caption)])
+    return Section("The paper's claims", tables=[ReportTable("claims", frame, caption)])
 
 
 def _template() -> jinja2.Template:
@@ -127,7 +127,7 @@ def _render(figure: Figure) -> tuple[bytes, bytes]:
     return png.getvalue(), pdf.getvalue()
 
 
-def _add_table(files: dict[str, bytes], table: Table) -> dict[str, Any]:
+def _add_table(files: dict[str, bytes], table: ReportTable) -> dict[str, Any]:
     name, frame = _checked(table.name), table.frame
     files[f"tables/{name}.csv"] = to_csv(frame)
     rows = frame.head(_SHOWN_ROWS).astype(object).itertuples(index=False)

@@ -12,7 +12,7 @@ from ..cells.transport import Transport
 from .rates import Preconditioner
 
 
-class Layer:
+class RecurrentLayer:
     """A recurrence of which only the step is known."""
 
     def __init__(self, name: str, kind: str, step: Callable[[Tensor, State], State]) -> None:
@@ -30,7 +30,7 @@ class Layer:
         return None
 
 
-class CellLayer(Layer):
+class CellLayer(RecurrentLayer):
     def __init__(self, name: str, cell: Cell) -> None:
         super().__init__(name, cell.name, cell.step)
         self._cell = cell
@@ -46,7 +46,7 @@ class CellLayer(Layer):
         return None if rates is None else self._cell.unit_rows(rates)
 
 
-class _TorchLayer(Layer):
+class _TorchLayer(RecurrentLayer):
     """A layer of one of torch's recurrent modules, over the weights in effect at this call."""
 
     def __init__(self, name: str, module: nn.RNNBase, index: int) -> None:
@@ -123,6 +123,6 @@ class _TorchGRU(_TorchLayer):
         return Transport(keep, rest, extra={"reset_product": reset, "mixed_product": keep * reset})
 
 
-def torch_layer(name: str, module: nn.RNNBase, index: int) -> Layer:
+def torch_layer(name: str, module: nn.RNNBase, index: int) -> RecurrentLayer:
     kind = {"LSTM": _TorchLSTM, "GRU": _TorchGRU}.get(module.mode, _TorchLayer)
     return kind(f"{name}[{index}]" if module.num_layers > 1 else name, module, index)

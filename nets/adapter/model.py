@@ -26,7 +26,7 @@ class _Tap:
     time_first: bool
 
 
-class Subject:
+class ModelAdapter:
     """The model under audit. Its conventions are learnt from one call on `example`.
 
     Attributes

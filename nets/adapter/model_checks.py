@@ -5,40 +5,40 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .model import Subject
+from .model import ModelAdapter
 
 Function = Callable[[Tensor], Tensor]
 
 
 @torch.no_grad()
-def check_model(subject: Subject) -> None:
-    for name, module in subject.model.named_modules():
+def check_model(adapter: ModelAdapter) -> None:
+    for name, module in adapter.model.named_modules():
         if isinstance(module, nn.RNNBase) and module.bidirectional:
             raise ValueError(
                 f"{name or 'the model'} is bidirectional, so the model is not causal and a lag has no single "
                 "meaning: audit a model with one direction"
             )
-    outputs = subject.outputs(subject.example)
+    outputs = adapter.outputs(adapter.example)
     if not outputs.isfinite().all():
         raise ValueError("the model's outputs are not finite, as after diverged training: use other weights")
-    if differ(outputs, subject.outputs(subject.example)):
+    if differ(outputs, adapter.outputs(adapter.example)):
         raise ValueError(
             "the model is not repeatable: two calls on the same input differ, even in evaluation mode. "
             "Switch off its noise, and have it start each call from a fresh state"
         )
     try:
-        subject.outputs(subject.example[:2])
+        adapter.outputs(adapter.example[:2])
     except (RuntimeError, IndexError) as error:
         raise ValueError(
             f"the model failed on a batch of another size ({error}): have it start each call from a fresh "
             "state, and take the batch size from its input"
         ) from error
-    if mixes_sequences(subject.outputs, subject.example):
+    if mixes_sequences(adapter.outputs, adapter.example):
         raise ValueError(
             "the model mixes sequences: one's output depends on the others in its batch. Check that "
             "batch_first agrees with the model's layers, and that nothing normalises over the batch"
         )
-    if subject.per_step and looks_ahead(subject.outputs, subject.example):
+    if adapter.per_step and looks_ahead(adapter.outputs, adapter.example):
         raise ValueError(
             "the model is not causal: an output depends on later inputs. Mask its attention, pad its "
             "convolutions on the left only, and don't normalise over time. If its outputs are forecasts from "

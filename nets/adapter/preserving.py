@@ -16,7 +16,7 @@ from ..precision import full_float32
 
 
 @contextmanager
-def borrowed(model: nn.Module) -> Iterator[None]:
+def preserved(model: nn.Module) -> Iterator[None]:
     """Hold `model` in evaluation mode with gradients on and float32 in full, then restore all that has changed.
 
     The model is used in place because copying fails on some, such as a weight-normed LSTM.

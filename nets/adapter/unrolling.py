@@ -17,11 +17,11 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 from ..cells import Cell
 from ..cells.tape import State
 from ..recurrent import Recurrent
-from .layers import CellLayer, Layer, torch_layer
-from .model import Subject
+from .layers import CellLayer, RecurrentLayer, torch_layer
+from .model import ModelAdapter
 from .model_checks import differ, looks_ahead, mixes_sequences
 
-Scan = Callable[[Layer, Tensor, State], State]
+Scan = Callable[[RecurrentLayer, Tensor, State], State]
 """Runs a layer over inputs (batch, time, inputs) from a state, and gives each part as (batch, time, units)."""
 
 Modules = dict[str, nn.Module]
@@ -31,7 +31,7 @@ Modules = dict[str, nn.Module]
 class Trace:
     """A layer's inputs and states over one batch, as (batch, time, ...) and outside any graph."""
 
-    layer: Layer
+    layer: RecurrentLayer
     inputs: Tensor
     initial: State
     states: State
@@ -59,7 +59,7 @@ class Tracer:
         self.steps: list[list[State]] = []
         self.carried: list[list[State]] = []
 
-    def __call__(self, layer: Layer, x: Tensor, initial: State) -> State:
+    def __call__(self, layer: RecurrentLayer, x: Tensor, initial: State) -> State:
         steps, carried = [], []
         # A fixed recurrence on a fixed input would otherwise stay outside the graph.
         state = tuple(part if part.requires_grad else part.detach().requires_grad_() for part in initial)
@@ -91,14 +91,14 @@ def unrolled(modules: Modules, scan: Scan) -> Iterator[None]:
         yield
 
 
-def find_recurrences(subject: Subject) -> tuple[Modules, list[str]]:
+def find_recurrences(adapter: ModelAdapter) -> tuple[Modules, list[str]]:
     """The recurrent modules that we can unroll faithfully, and a note on each that we can't."""
     modules: Modules = {}
     notes = []
-    for path, module in subject.model.named_modules():
+    for path, module in adapter.model.named_modules():
         name = path or type(module).__name__
         if isinstance(module, nn.RNNBase | Cell | Recurrent):
-            if obstacle := _obstacle(subject, {name: module}):
+            if obstacle := _obstacle(adapter, {name: module}):
                 notes.append(f"The state of {name} was not analysed: {obstacle}.")
             else:
                 modules[name] = module
@@ -111,33 +111,35 @@ def find_recurrences(subject: Subject) -> tuple[Modules, list[str]]:
 
 
 @torch.no_grad()
-def _obstacle(subject: Subject, modules: Modules) -> str | None:
+def _obstacle(adapter: ModelAdapter, modules: Modules) -> str | None:
     def run(inputs: Tensor) -> tuple[Tensor, list[Trace]]:
         with unrolled(modules, tracer := Tracer()):
-            return subject.outputs(inputs), tracer.traces
+            return adapter.outputs(inputs), tracer.traces
 
     def states(inputs: Tensor) -> Tensor:
         return run(inputs)[1][0].states[0]
 
     try:
-        outputs, traces = run(subject.example)
+        outputs, traces = run(adapter.example)
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         return f"it is called in a way that can't be unrolled ({error})"
     if len({trace.layer.name for trace in traces}) != len(traces) or not traces:
         return "it is not called exactly once for a sequence"
-    if differ(subject.outputs(subject.example), outputs):
+    if differ(adapter.outputs(adapter.example), outputs):
         return "unrolling its steps did not reproduce its output"
     if (
-        traces[0].inputs.shape[:2] != subject.example.shape[:2]
-        or looks_ahead(states, subject.example)
-        or mixes_sequences(states, subject.example)
+        traces[0].inputs.shape[:2] != adapter.example.shape[:2]
+        or looks_ahead(states, adapter.example)
+        or mixes_sequences(states, adapter.example)
     ):
         return "its steps are not those of the input"
     return None
 
 
 def _step_forward(name: str, module: Any, scan: Scan, x: Tensor) -> Tensor:
-    layer = CellLayer(name, module) if isinstance(module, Cell) else Layer(name, "custom", module.step)
+    layer = (
+        CellLayer(name, module) if isinstance(module, Cell) else RecurrentLayer(name, "custom", module.step)
+    )
     return scan(layer, x, module.initial_state(x))[0].clone()
 
 
@@ -170,10 +172,10 @@ def _torch_forward(name: str, module: Any, scan: Scan, input: Any, hx: Any = Non
     return output, final if is_lstm else final[0]
 
 
-def trains_recurrent_weights(subject: Subject, modules: Modules, parameters: list[nn.Parameter]) -> bool:
+def trains_recurrent_weights(adapter: ModelAdapter, modules: Modules, parameters: list[nn.Parameter]) -> bool:
     """Whether some trained weight acts on a state: without input, its gradient vanishes just when that does."""
     with unrolled(modules, tracer := Tracer()):
-        subject.outputs(subject.example)
+        adapter.outputs(adapter.example)
     generator = torch.Generator().manual_seed(0)
 
     def moved(trace: Trace, size: float) -> list[bool]:

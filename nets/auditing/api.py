@@ -12,14 +12,14 @@ from ...base.checks import check_between, check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.audit.result import AuditResult
 from ..adapter.losses import LossFunction
-from ..adapter.preserving import borrowed
+from ..adapter.preserving import preserved
 from .gradients.envelopes import measure_envelopes
 from .gradients.projections import choose_plant, collect_evidence, input_direction
 from .gradients.truncation import measure_truncation
 from .lags import LARGEST_LAG, MOST_LAGS, check_sample_size, default_lags
 from .overlap import check_disjoint
 from .preparation import prepare
-from .results import Findings, Request, with_windows, without_windows
+from .results import Measurements, Request, with_windows, without_windows
 from .statistics.planting import TooFewSteps
 from .statistics.regime import fit_envelope
 
@@ -123,7 +123,7 @@ def audit(
     )
     asked = None if lags is None else _whole_numbers("lags", lags, check_count)
     max_lag, progress = _checked_max_lag(max_lag, asked), progress or silent
-    with borrowed(model):
+    with preserved(model):
         setup = prepare(
             model,
             inputs,
@@ -147,7 +147,7 @@ def audit(
         except TooFewSteps as shortfall:
             needed = math.ceil(shortfall.factor * setup.count)
         split = measure_truncation(setup, progress=progress) if truncation and setup.modules else None
-        findings = Findings(
+        findings = Measurements(
             setup, probed, envelopes, split, fit_envelope(envelopes, probed, request.confidence)
         )
         if plant is None:

@@ -17,9 +17,9 @@ from ..adapter.losses import (
     default_strength,
     output_direction,
 )
-from ..adapter.model import Subject
+from ..adapter.model import ModelAdapter
 from ..adapter.model_checks import check_model
-from ..adapter.preserving import borrowed, twice_differentiable
+from ..adapter.preserving import preserved, twice_differentiable
 from ..adapter.rates import Preconditioner, trained_parameters
 from ..adapter.sequences import Batch, Sequences
 from ..adapter.unrolling import Modules, find_recurrences
@@ -68,14 +68,14 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Setup:
+class PreparedAudit:
     """A checked model and its data.
 
     `rank` orders the `count` sequences that have an anchor at random, and is -1 for the rest. `anchors` is
     their mean number of anchors, and `output` the unit direction in which the dependency moves the outputs.
     """
 
-    subject: Subject
+    adapter: ModelAdapter
     sequences: Sequences
     scoring: Scoring
     parameters: Parameters
@@ -94,19 +94,19 @@ class Setup:
         """The sequences whose rank is from `start` up to `stop`, on the model's device."""
         for batch in self.sequences.batches(
             size or self.batch_size,
-            per_step=self.subject.per_step,
+            per_step=self.adapter.per_step,
             chosen=(start <= self.rank) & (self.rank < stop),
-            one_length=self.subject.needs_one_length,
+            one_length=self.adapter.needs_one_length,
         ):
-            yield batch.to(self.subject.device)
+            yield batch.to(self.adapter.device)
 
     def tape(self, batch: Batch) -> TapePass:
-        return TapePass(cast(RecurrentNet, self.subject.model), self.parameters, batch.inputs)
+        return TapePass(cast(RecurrentNet, self.adapter.model), self.parameters, batch.inputs)
 
     def forward(self, batch: Batch) -> AutogradPass | TapePass:
         if self.on_tape:
             return self.tape(batch)
-        return AutogradPass(self.subject, self.parameters, batch.inputs, batch.lengths)
+        return AutogradPass(self.adapter, self.parameters, batch.inputs, batch.lengths)
 
 
 def prepare(
@@ -121,24 +121,24 @@ def prepare(
     lengths: Any = None,
     batch_first: bool = True,
     seed: int = 0,
-) -> Setup:
-    """Check a model, which the caller has `borrowed`, and read its data once."""
+) -> PreparedAudit:
+    """Check a model, which the caller has `preserved`, and read its data once."""
     parameters = trained_parameters(model, optimizer)
     _check_parameters(parameters)
     sequences = Sequences(inputs, targets, lengths, batch_first=batch_first, seed=seed)
-    subject = Subject(model, sequences, batch_first=batch_first)
-    check_model(subject)
-    outputs, batch_size = _measure(subject)
-    on_tape = TapePass.serves(model) and batch_first and subject.example.ndim == 3
-    modules, notes = ({"cell": model.get_submodule("cell")}, []) if on_tape else find_recurrences(subject)
+    adapter = ModelAdapter(model, sequences, batch_first=batch_first)
+    check_model(adapter)
+    outputs, batch_size = _measure(adapter)
+    on_tape = TapePass.serves(model) and batch_first and adapter.example.ndim == 3
+    modules, notes = ({"cell": model.get_submodule("cell")}, []) if on_tape else find_recurrences(adapter)
 
     def stream() -> Iterator[Batch]:
-        return sequences.batches(_LARGEST_BATCH, per_step=subject.per_step)
+        return sequences.batches(_LARGEST_BATCH, per_step=adapter.per_step)
 
     every_length = torch.cat([batch.lengths for batch in stream()]).numpy()
-    max_lag = choose_max_lag(max_lag, every_length, subject.per_step)
+    max_lag = choose_max_lag(max_lag, every_length, adapter.per_step)
     chosen_loss = choose_loss(loss, next(stream()).targets, outputs)
-    scoring = Scoring(chosen_loss, subject.per_step, max_lag)
+    scoring = Scoring(chosen_loss, adapter.per_step, max_lag)
     anchors, sample = _count_anchors(stream(), scoring, len(every_length), outputs)
     usable = anchors > 0
     if not usable.all():
@@ -149,8 +149,8 @@ def prepare(
     rank = np.full(len(usable), -1)
     rank[usable] = np.random.default_rng([seed, 0]).permutation(usable.sum())
     preconditioner = Preconditioner(list(parameters.values()), optimizer)
-    setup = Setup(
-        subject=subject,
+    setup = PreparedAudit(
+        adapter=adapter,
         sequences=sequences,
         scoring=scoring,
         parameters=parameters,
@@ -162,7 +162,7 @@ def prepare(
         count=int(usable.sum()),
         anchors=float(anchors[usable].mean()),
         strength=strength or default_strength(chosen_loss, sample),
-        output=output_direction(chosen_loss, sample, outputs).to(subject.dtype).to(subject.device),
+        output=output_direction(chosen_loss, sample, outputs).to(adapter.dtype).to(adapter.device),
         notes=(*notes, *preconditioner.notes),
     )
     forecasts = isinstance(loss, str | nn.MSELoss | nn.L1Loss | nn.HuberLoss) and not chosen_loss.labels
@@ -172,18 +172,18 @@ def prepare(
 def has_output_per_step(model: nn.Module, inputs: np.ndarray, *, batch_first: bool) -> bool:
     """Whether `model` wants a target for each step of `inputs`, rather than one for each sequence."""
     trained_parameters(model, None)
-    with borrowed(model):
+    with preserved(model):
         sequences = Sequences(inputs, inputs, None, batch_first=batch_first, seed=0)
-        return Subject(model, sequences, batch_first=batch_first).per_step
+        return ModelAdapter(model, sequences, batch_first=batch_first).per_step
 
 
 @torch.no_grad()
-def _scaling_notes(setup: Setup) -> list[str]:
+def _scaling_notes(setup: PreparedAudit) -> list[str]:
     """Data in other units than a model was trained on would otherwise pass for a model without memory."""
     batch = max(setup.batches(0, setup.batch_size), key=len)
     scored = setup.scoring.scored(batch)
     targets = setup.scoring.loss.shaped(batch.targets)[scored][:, 0].cpu().double()
-    errors = targets - setup.subject.outputs(batch.inputs, batch.lengths)[scored][:, 0].cpu()
+    errors = targets - setup.adapter.outputs(batch.inputs, batch.lengths)[scored][:, 0].cpu()
     if len(targets) < _FEWEST_ERRORS or not targets.std() > 0:
         return []
     ratio = float(errors.square().mean().sqrt() / targets.std())
@@ -205,9 +205,9 @@ def _check_parameters(parameters: Parameters) -> None:
         raise ValueError("half precision is too coarse for the gradients at long lags: audit model.float()")
 
 
-def _measure(subject: Subject) -> tuple[int, int]:
+def _measure(adapter: ModelAdapter) -> tuple[int, int]:
     """The number of outputs, and how many sequences fit in a batch, from what one pass saves for backward."""
-    weights = {parameter.untyped_storage().data_ptr() for parameter in subject.model.parameters()}
+    weights = {parameter.untyped_storage().data_ptr() for parameter in adapter.model.parameters()}
     saved: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
@@ -216,14 +216,14 @@ def _measure(subject: Subject) -> tuple[int, int]:
             saved[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 
-    with twice_differentiable(subject.model), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
-        outputs = subject.outputs(subject.example)
+    with twice_differentiable(adapter.model), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
+        outputs = adapter.outputs(adapter.example)
     if not outputs.requires_grad:
         raise ValueError("the model's output has no gradient: remove detach() and no_grad() from its forward")
-    each = (sum(saved.values()) + 4 * outputs.nbytes + 8 * subject.example.nbytes) / len(outputs)
+    each = (sum(saved.values()) + 4 * outputs.nbytes + 8 * adapter.example.nbytes) / len(outputs)
     room = _BATCH_BYTES
-    if subject.device.type == "cuda":
-        room = torch.cuda.get_device_properties(subject.device).total_memory // 16
+    if adapter.device.type == "cuda":
+        room = torch.cuda.get_device_properties(adapter.device).total_memory // 16
     return outputs.shape[2], int(np.clip(room // each, 2, _LARGEST_BATCH))
 
 

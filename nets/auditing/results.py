@@ -23,8 +23,8 @@ from ...records.audit.parts import (
 from ...records.audit.result import AuditResult
 from ...theory import RegimeFit
 from .gradients.envelopes import MeasuredEnvelopes
-from .gradients.projections import Evidence
-from .preparation import Setup
+from .gradients.projections import GradientProjections
+from .preparation import PreparedAudit
 from .statistics import regime
 from .statistics.measured import measured_windows, sequences_per_n, too_few
 from .statistics.predicted import predict, unpredicted
@@ -46,10 +46,10 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Measurements:
     """What can be measured on any number of sequences."""
 
-    setup: Setup
+    setup: PreparedAudit
     lags: NDArray[np.int64]
     envelopes: MeasuredEnvelopes
     truncation: Truncation | None
@@ -59,7 +59,7 @@ class Findings:
         return None if envelope is None else tuple(envelope[self.lags].tolist())
 
 
-def without_windows(findings: Findings, request: Request, needed: int) -> AuditResult:
+def without_windows(findings: Measurements, request: Request, needed: int) -> AuditResult:
     """The result for fewer sequences than the `needed` that any window takes."""
     setup, envelopes, lags = findings.setup, findings.envelopes, findings.lags
     sizes = request.sizes or (setup.count,)
@@ -103,7 +103,7 @@ def without_windows(findings: Findings, request: Request, needed: int) -> AuditR
     )
 
 
-def with_windows(findings: Findings, request: Request, evidence: Evidence) -> AuditResult:
+def with_windows(findings: Measurements, request: Request, evidence: GradientProjections) -> AuditResult:
     envelopes, lags, max_lag = findings.envelopes, findings.lags, findings.setup.scoring.max_lag
     error, confidence, seed = request.error, request.confidence, request.seed
     signal = assess_signal(evidence, lags, envelopes.exact, confidence=confidence, seed=seed)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ...base.checks import check_count
-from ..adapter.model import Subject
+from ..adapter.model import ModelAdapter
 from ..adapter.model_checks import differ, mixes_sequences
-from ..adapter.preserving import borrowed
+from ..adapter.preserving import preserved
 from ..adapter.sequences import Sequences
 from ..cells import Cell
 from ..recurrent import Recurrent
@@ -37,9 +37,9 @@ class Reader:
         self.symbols = len(self._inputs)
         words = np.array([[0, 1, 1, 0, 1], [1, 1, 0, 0, 0], [0, 0, 0, 1, self.symbols - 1]])
         example = Sequences(self._inputs[words], np.zeros(len(words)), None, batch_first=True, seed=0)
-        self._subject = subject = Subject(model, example, batch_first=batch_first)
-        self._inputs = self._inputs.to(subject.example.dtype).to(subject.device)
-        _check_sound(subject)
+        self._subject = adapter = ModelAdapter(model, example, batch_first=batch_first)
+        self._inputs = self._inputs.to(adapter.example.dtype).to(adapter.device)
+        _check_sound(adapter)
         self._recurrent = dict(_recurrent_modules(model, ""))
         self.source = ", ".join(self._recurrent) or "the input of the last linear layer"
 
@@ -105,7 +105,7 @@ def reading(model: nn.Module, alphabet: Any, decode: Decode | None, batch_first:
         raise ValueError(f"model must be a torch.nn.Module with parameters, got a {type(model).__name__}")
     if decode is not None and not callable(decode):
         raise ValueError(f"decode must be a function from outputs to classes, got {decode!r}")
-    with borrowed(model), torch.no_grad():
+    with preserved(model), torch.no_grad():
         yield Reader(model, alphabet, decode, batch_first)
 
 
@@ -127,15 +127,15 @@ def _symbol_inputs(model: nn.Module, alphabet: Any) -> Tensor:
     return inputs
 
 
-def _check_sound(subject: Subject) -> None:
-    if any(isinstance(module, nn.RNNBase) and module.bidirectional for module in subject.model.modules()):
+def _check_sound(adapter: ModelAdapter) -> None:
+    if any(isinstance(module, nn.RNNBase) and module.bidirectional for module in adapter.model.modules()):
         raise ValueError("the model is bidirectional, so it has no state after a prefix: use one direction")
-    outputs = subject.outputs(subject.example)
+    outputs = adapter.outputs(adapter.example)
     if not outputs.isfinite().all():
         raise ValueError("the model's outputs are not finite, as after diverged training: use other weights")
-    if differ(outputs, subject.outputs(subject.example)):
+    if differ(outputs, adapter.outputs(adapter.example)):
         raise ValueError("two calls on the same words differ: have the model start each from a fresh state")
-    if mixes_sequences(subject.outputs, subject.example):
+    if mixes_sequences(adapter.outputs, adapter.example):
         raise ValueError("a word's output depends on the other words in its batch: check batch_first")
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...base.checks import check_between, check_count
 from ...base.types import Array
 from ...records.memory import Capacity
-from ..adapter.preserving import borrowed
+from ..adapter.preserving import preserved
 from .states import StateReader, as_subject
 
 _FEWEST_SEQUENCES = 8
@@ -82,10 +82,10 @@ def memory_capacity(
         x = _noise(model, generator, 4, 16)
     else:
         x = _checked_inputs(inputs, batch_first, max_lag)
-    with borrowed(model):
-        subject = as_subject(model, x[:4, :16], batch_first=batch_first)
-        read = StateReader(subject)
-        size, channels = read(subject.example).shape[-1], subject.features(subject.example).shape[-1]
+    with preserved(model):
+        adapter = as_subject(model, x[:4, :16], batch_first=batch_first)
+        read = StateReader(adapter)
+        size, channels = read(adapter.example).shape[-1], adapter.features(adapter.example).shape[-1]
         if channel >= channels:
             raise ValueError(f"channel must be below the inputs' {channels} channels, got {channel}")
         if inputs is None:
@@ -95,7 +95,7 @@ def memory_capacity(
         _check_rows(rows, size)
         batches = x[generator.permutation(len(x))].split(_BATCH)
         states = torch.cat([read(batch)[:, max_lag:] for batch in batches]).double().numpy()
-        drive = torch.cat([subject.features(batch)[..., channel].cpu() for batch in batches]).double().numpy()
+        drive = torch.cat([adapter.features(batch)[..., channel].cpu() for batch in batches]).double().numpy()
     sums, rank = _held_out_sums(states, drive)
     per_lag, margin = _squared_correlation(sums.sum(0)), _margin(sums, confidence)
     total, notes = float(per_lag.sum()), (*read.notes, *_notes(per_lag, drive, rows, size, rank))

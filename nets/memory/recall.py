@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.memory import Recall
-from ..adapter.preserving import borrowed, random_state_kept
+from ..adapter.preserving import preserved, random_state_kept
 from ..devices import to_device
 from ..training.batches import Batch, fresh_batches
 from ..training.loop import Checkpoints, train
@@ -189,7 +189,7 @@ class _LastOutput(nn.Module):
     def __init__(self, model: nn.Module, batch_first: bool) -> None:
         super().__init__()
         self.model = model
-        with borrowed(model):
+        with preserved(model):
             self._subject = as_subject(model, torch.rand(3, 10, 1, device="cpu"), batch_first=batch_first)
             outputs = self._subject.outputs(self._subject.example).shape[-1]
         if outputs != 1:

@@ -70,7 +70,7 @@ class EchoStateNetwork(nn.Module):
         generator = np.random.default_rng(check_count("seed", seed, least=0))
         is_cycle = check_choice("topology", topology, ("random", "cycle")) == "cycle"
         weights = np.roll(np.eye(units), 1, axis=0) if is_cycle else _sparse(units, density, generator)
-        step = _Step(
+        step = _ReservoirStep(
             check_positive("radius", radius) * weights,
             check_positive("input_scale", input_scale) * generator.uniform(-1, 1, (units, self.input_size)),
             leak,
@@ -128,7 +128,7 @@ class EchoStateNetwork(nn.Module):
         return self
 
 
-class _Step(nn.Module):
+class _ReservoirStep(nn.Module):
     weights: Tensor
     input_weights: Tensor
 

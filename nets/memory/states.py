@@ -5,19 +5,21 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from ..adapter.layers import Layer
-from ..adapter.model import Subject
+from ..adapter.layers import RecurrentLayer
+from ..adapter.model import ModelAdapter
 from ..adapter.model_checks import check_model
 from ..adapter.sequences import Sequences
 from ..adapter.unrolling import find_recurrences, unrolled
 from ..cells.tape import State
 
 
-def as_subject(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> Subject:
+def as_subject(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> ModelAdapter:
     """Learn the conventions of a model, which the caller has borrowed, from batch-first `inputs`."""
     if not any(parameter.is_floating_point() for parameter in model.parameters()):
         model = _Weightless(model, inputs)
-    return Subject(model, Sequences(inputs, inputs, None, batch_first=True, seed=0), batch_first=batch_first)
+    return ModelAdapter(
+        model, Sequences(inputs, inputs, None, batch_first=True, seed=0), batch_first=batch_first
+    )
 
 
 class _Weightless(nn.Module):
@@ -35,14 +37,14 @@ class _Weightless(nn.Module):
 class StateReader:
     """Reads every part of every recurrent layer's state, or else the model's outputs, with `notes` on that."""
 
-    def __init__(self, subject: Subject) -> None:
-        check_model(subject)
-        self._subject = subject
-        self._modules, notes = find_recurrences(subject)
+    def __init__(self, adapter: ModelAdapter) -> None:
+        check_model(adapter)
+        self._subject = adapter
+        self._modules, notes = find_recurrences(adapter)
         self.notes = [note for note in notes if note.startswith("The state of")]
         if self._modules:
             return
-        if not subject.per_step:
+        if not adapter.per_step:
             raise ValueError(
                 "no recurrent state could be reached, and the model has no output at each step to read "
                 "instead: pass its recurrent part, or run its step through nets.Recurrent"
@@ -57,7 +59,7 @@ class StateReader:
         """(sequences, time, state variables), on the CPU."""
         parts: list[Tensor] = []
 
-        def scan(layer: Layer, x: Tensor, state: State) -> State:
+        def scan(layer: RecurrentLayer, x: Tensor, state: State) -> State:
             steps = []
             for x_t in x.unbind(1):
                 steps.append(state := layer.step(x_t, state))

@@ -12,7 +12,7 @@ from ..training.batches import fresh_batches
 from ..training.loop import Checkpoints, train
 from ..training.losses import held_out_error
 from ..training.optimizers import make_optimizer
-from .search import Search, Trial
+from .search import RunLimits, Search
 from .task import RetrievalTask
 
 Factory = Callable[[RetrievalTask], torch.nn.Module]
@@ -95,7 +95,7 @@ def sample_complexity(
 def run_trial(
     factory: Factory,
     task: RetrievalTask,
-    trial: Trial,
+    trial: RunLimits,
     device: torch.device,
     checkpoints: Checkpoints | None = None,
     progress: Progress = silent,

@@ -8,7 +8,7 @@ from ...records.retrieval import LearningCurve, SampleComplexity
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunLimits:
     """One run on fresh batches, tested `every` so many steps, until the `threshold` or `max_prompts`."""
 
     learning_rate: float
@@ -47,7 +47,7 @@ class Search:
         """The number of tuning runs."""
         return len(self.learning_rates) if len(self.learning_rates) > 1 else 0
 
-    def pending(self, done: Sequence[LearningCurve]) -> list[Trial]:
+    def pending(self, done: Sequence[LearningCurve]) -> list[RunLimits]:
         """The trials that can run side by side after those `done`, which are in the order given here."""
         first_seed = self.seed * (self.repeats + 1)
         if len(done) < self.raced:
@@ -61,8 +61,8 @@ class Search:
     def result(self, done: Sequence[LearningCurve]) -> SampleComplexity:
         return SampleComplexity.of(done[self.raced :], done[: self.raced], self.threshold)
 
-    def _trial(self, rate: float, seed: int, max_prompts: int) -> Trial:
-        return Trial(rate, seed, self.threshold, max_prompts, self.batch_size, self.every)
+    def _trial(self, rate: float, seed: int, max_prompts: int) -> RunLimits:
+        return RunLimits(rate, seed, self.threshold, max_prompts, self.batch_size, self.every)
 
 
 def _rank(run: LearningCurve) -> tuple[float, bool, float]:

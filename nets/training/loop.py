@@ -19,7 +19,7 @@ BLOW_UP = 100
 
 
 @dataclass(frozen=True)
-class History:
+class LossHistory:
     """The losses at each of `steps`, which start at 0.
 
     `train_loss` is the mean since the entry before, and at step 0 the loss of the first batch.
@@ -58,10 +58,10 @@ def train(
     validate: Callable[[Any], float | torch.Tensor] | None = None,
     every: int = 50,
     keep_best: bool = True,
-    callback: Callable[[History], bool | None] | None = None,
+    callback: Callable[[LossHistory], bool | None] | None = None,
     checkpoints: Checkpoints | None = None,
     progress: Progress = silent,
-) -> History:
+) -> LossHistory:
     """Train `model` in place.
 
     The losses are looked at before the first step, after each `every` steps, and after the last. In
@@ -193,13 +193,13 @@ class _Descent:
 
 
 def _look(
-    history: History,
+    history: LossHistory,
     step: int,
     train_loss: float,
     model: torch.nn.Module,
     validate: Callable[[Any], float | torch.Tensor] | None,
     keep_best: bool,
-) -> History:
+) -> LossHistory:
     """Add the losses at `step` to the history, or end it as diverged."""
     model.eval()
     with torch.no_grad():
@@ -208,7 +208,7 @@ def _look(
     if not finite or not all(parameter.isfinite().all() for parameter in model.parameters()):
         return _diverged(history, f"the {'weights were' if finite else 'loss was'} not finite by step {step}")
     is_best = not (keep_best and validation) or validation[0] < min(history.validation_loss, default=math.inf)
-    return History(
+    return LossHistory(
         steps=(*history.steps, step),
         train_loss=(*history.train_loss, train_loss),
         validation_loss=history.validation_loss + validation,
@@ -216,29 +216,29 @@ def _look(
     )
 
 
-def _judge_end(history: History) -> History:
+def _judge_end(history: LossHistory) -> LossHistory:
     losses = history.validation_loss
     if history.status == "ok" and losses and losses[-1] > BLOW_UP * losses[0] > 0:
         return _diverged(history, f"the validation loss rose from {losses[0]:.3g} to {losses[-1]:.3g}")
     return history
 
 
-def _diverged(history: History, cause: str) -> History:
+def _diverged(history: LossHistory, cause: str) -> LossHistory:
     reason = f"training diverged, as {cause}: lower the learning rate, or clip the gradient"
     return replace(history, status="diverged", reason=reason)
 
 
-def _checkpoint(history: History, current: Snapshot, best: Snapshot) -> Checkpoint:
+def _checkpoint(history: LossHistory, current: Snapshot, best: Snapshot) -> Checkpoint:
     return Checkpoint(plain(history), to_arrays(current, "current.") | to_arrays(best, "best."))
 
 
 def _resume(
     checkpoint: Checkpoint | None, model: torch.nn.Module, optimizer: torch.optim.Optimizer
-) -> tuple[History, Snapshot]:
+) -> tuple[LossHistory, Snapshot]:
     if checkpoint is None:
-        return History(), {}
+        return LossHistory(), {}
     tensors = to_tensors(checkpoint.tensors)
     restore_snapshot(section(tensors, "current"), model, optimizer)
     saved = checkpoint.values
     curves = (tuple(saved["steps"]), tuple(saved["train_loss"]), tuple(saved["validation_loss"]))
-    return History(*curves, best_step=saved["best_step"]), section(tensors, "best")
+    return LossHistory(*curves, best_step=saved["best_step"]), section(tensors, "best")

@@ -13,7 +13,7 @@ from .ecf import standardise
 from .samples import usable_values
 from .verdict import BlockSum, Misfit, Verdict, block_sums, drift_p_value, goodness_of_fit, judge
 
-METHODS: dict[str, Callable[[Array, float], estimators.Fit]] = {
+METHODS: dict[str, Callable[[Array, float], estimators.TailFit]] = {
     "ecf": estimators.ecf,
     "mle": likelihood.mle,
     "mcculloch": estimators.mcculloch,

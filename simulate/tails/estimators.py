@@ -18,7 +18,7 @@ from .samples import finite_values
 
 
 @dataclass(frozen=True)
-class Fit:
+class TailFit:
     """What every estimator makes of values `z` that were standardised about their median."""
 
     alpha: float
@@ -27,12 +27,12 @@ class Fit:
     high: float
 
 
-def ecf(z: Array, confidence: float) -> Fit:
+def ecf(z: Array, confidence: float) -> TailFit:
     alpha, scale = (value.item() for value in fit_line(z[None]))
-    return Fit(alpha, scale, *slope_interval(alpha, z.size, 1, confidence))
+    return TailFit(alpha, scale, *slope_interval(alpha, z.size, 1, confidence))
 
 
-def mcculloch(z: Array, confidence: float) -> Fit:
+def mcculloch(z: Array, confidence: float) -> TailFit:
     """Match the ratio of the 90% range to the interquartile range."""
     outer_low, inner_low, inner_high, outer_high = np.quantile(z, [0.05, 0.25, 0.75, 0.95], method="hazen")
     if inner_high == inner_low:
@@ -44,10 +44,10 @@ def mcculloch(z: Array, confidence: float) -> Fit:
     interval = alpha_interval(
         alpha, confidence, error=lambda a: error(a) / math.sqrt(z.size), expected=log_ratio, lowest=0.5
     )
-    return Fit(alpha, float((inner_high - inner_low) / (2 * quartile(alpha))), *interval)
+    return TailFit(alpha, float((inner_high - inner_low) / (2 * quartile(alpha))), *interval)
 
 
-def log_moment(z: Array, confidence: float) -> Fit:
+def log_moment(z: Array, confidence: float) -> TailFit:
     """Match the variance of ln|X|, which is π²/6·(1/α² + 1/2). Its mean is ln σ + γ·(1/α - 1)."""
     # A centre between the two middle values would lie too close to both. So each in turn is the centre.
     centres = np.partition(z, middle := [(z.size - 1) // 2, z.size // 2])[middle]
@@ -62,10 +62,10 @@ def log_moment(z: Array, confidence: float) -> Fit:
 
     alpha = max(max(6 * float(logs.var()) / math.pi**2 - 0.5, 0.25) ** -0.5, SMALLEST_ALPHA)
     interval = alpha_interval(alpha, confidence, error=error, expected=variance, lowest=SMALLEST_ALPHA)
-    return Fit(alpha, math.exp(logs.mean() - np.euler_gamma * (1 / alpha - 1)), *interval)
+    return TailFit(alpha, math.exp(logs.mean() - np.euler_gamma * (1 / alpha - 1)), *interval)
 
 
-def hill(z: Array, confidence: float, k: int | None = None) -> Fit:
+def hill(z: Array, confidence: float, k: int | None = None) -> TailFit:
     """Hill's estimate from the `k` largest sizes, with the interval that is exact for a Pareto tail.
 
     A tail that falls faster than x^-2 has sums that tend to a Gaussian, and so counts as α = 2.
@@ -76,7 +76,7 @@ def hill(z: Array, confidence: float, k: int | None = None) -> Fit:
         raise ValueError(f"k can be at most {curve.size} for these values, got {k}: keep it well below n")
     alpha = float(np.clip(curve[k - 1], SMALLEST_ALPHA, 2.0))
     low, high = alpha * gammaincinv(k, [(1 - confidence) / 2, (1 + confidence) / 2]) / k
-    return Fit(alpha, float(scale_at(z, alpha)), min(float(low), alpha), float(np.clip(high, alpha, 2.0)))
+    return TailFit(alpha, float(scale_at(z, alpha)), min(float(low), alpha), float(np.clip(high, alpha, 2.0)))
 
 
 def hill_curve(x: ArrayLike, *, loc: float = 0.0) -> Array:

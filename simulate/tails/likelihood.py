@@ -14,18 +14,18 @@ from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
 from ..intervals import normal_quantile
 from .ecf import fit_line
-from .estimators import Fit
+from .estimators import TailFit
 
 _NODES = np.clip(2 - 1.5 * np.linspace(1, 0, 51) ** 2, 0.5, 2.0)
 _GAUSSIAN = len(_NODES) - 1
 
 
-def mle(z: Array, confidence: float) -> Fit:
+def mle(z: Array, confidence: float) -> TailFit:
     drop = normal_quantile(confidence) ** 2 / 2
     alphas, profile, log_scales = _interpolate(_walk(z, drop))
     best = int(np.argmax(profile))
     inside = alphas[profile >= profile[best] - drop]
-    return Fit(float(alphas[best]), math.exp(log_scales[best]), float(inside[0]), float(inside[-1]))
+    return TailFit(float(alphas[best]), math.exp(log_scales[best]), float(inside[0]), float(inside[-1]))
 
 
 def _walk(z: Array, drop: float) -> dict[int, Array]:

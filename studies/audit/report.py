@@ -7,7 +7,7 @@ from typing import Any
 
 from ...figures.report import audit_tables as tables
 from ...figures.report.audit_sections import MEANING, detail_sections, windows_section
-from ...figures.report.page import Section, Table, write_report
+from ...figures.report.page import ReportTable, Section, write_report
 from ...records.audit.result import AuditResult
 from ...records.audit.text import sentences
 from ...records.storage.documents import parse
@@ -26,11 +26,11 @@ class _About:
     notes: list[str]
 
 
-def read(summary: Mapping[str, Any]) -> tuple[AuditResult, _About, Table]:
+def read(summary: Mapping[str, Any]) -> tuple[AuditResult, _About, ReportTable]:
     return AuditResult.from_dict(summary["runs"][0]), parse(summary, _About), tables.settings(summary)
 
 
-def write(folder: Path, result: AuditResult, about: _About, settings: Table) -> None:
+def write(folder: Path, result: AuditResult, about: _About, settings: ReportTable) -> None:
     answer, *findings = sentences(result, bias=about.config.bias, lag=about.config.lag)
     models = {"": [result]}
     sections = [

@@ -53,7 +53,7 @@ class AuditedPlan:
 
 
 @dataclass(frozen=True)
-class Size:
+class MemoryPlan:
     stacks: tuple[StackPlan, ...]
     linear: tuple[LinearPlan, ...]
     echoes: tuple[EchoPlan, ...]
@@ -87,19 +87,19 @@ _LINEAR = (
 _RADII = (0.5, 0.7, 0.9, 1.0, 1.1, 1.3)
 
 SIZES = {
-    "smoke": Size(
+    "smoke": MemoryPlan(
         stacks=_stacks([(2, 1)], steps=6, repeats=2),
         linear=(LinearPlan("cycle", 4, 0.8, 24), LinearPlan("doubled", 6, 0.5, 24)),
         echoes=(EchoPlan(4, 0.5, 0.1, 1),),
         audited=(AuditedPlan("esn", 4, (1,), 0, 128, 3), AuditedPlan("lstm", 2, (1,), 2, 128, 3)),
     ),
-    "quick": Size(
+    "quick": MemoryPlan(
         stacks=_stacks([(3, 1), (4, 1), (8, 1), (3, 2), (2, 3)], steps=1500, repeats=3),
         linear=_LINEAR,
         echoes=_echoes(50, _RADII, repeats=2),
         audited=tuple(AuditedPlan(cell, 16, (2, 6), 400, 2048, 24) for cell in ("esn", *CELLS)),
     ),
-    "full": Size(
+    "full": MemoryPlan(
         stacks=_stacks(
             [(units, layers) for layers, units in product((1, 2, 3, 4), (2, 3, 4, 8, 16))],
             steps=1500,

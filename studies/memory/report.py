@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ...figures import memory
-from ...figures.report.page import Panel, Section, Table, claims_section, write_report
+from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
 from ...records.claims import Claim
 from ...records.memory import AuditedRun, MemoryResults, StackRun
 from ..engine.report import read_study
@@ -48,12 +48,12 @@ def _recall(results: MemoryResults) -> Section:
         for position, error in zip(recall.positions, recall.errors, strict=True)
     ]
     tables = [
-        Table(
+        ReportTable(
             "limits",
             pd.DataFrame(map(_limit_row, results.stacks)),
             "The furthest position that each shape learnt.",
         ),
-        Table("recall", pd.DataFrame(nets), "Each net's error on fresh sequences.", folded=True),
+        ReportTable("recall", pd.DataFrame(nets), "Each net's error on fresh sequences.", folded=True),
     ]
     return Section("Recall against the limit", [results.recipe], panels, tables)
 
@@ -108,7 +108,7 @@ def _linear(results: MemoryResults) -> Section:
         }
         for run in results.linear
     ]
-    table = Table(
+    table = ReportTable(
         "linear", pd.DataFrame(rows), "Total capacities, with the 95% interval of the measured one."
     )
     return Section(
@@ -132,7 +132,7 @@ def _echoes(results: MemoryResults) -> Section:
     return Section(
         "Echo state networks",
         panels=[Panel("echoes", memory.echo_figure(results.echoes), caption)],
-        tables=[Table("echoes", pd.DataFrame(rows), "The mean total capacity.", folded=True)],
+        tables=[ReportTable("echoes", pd.DataFrame(rows), "The mean total capacity.", folded=True)],
     )
 
 
@@ -162,12 +162,12 @@ def _stored_and_detected(results: MemoryResults) -> Section:
         for need in map(run.audit.sequences_needed, run.audit.lags)
     ]
     tables = [
-        Table(
+        ReportTable(
             "audited",
             pd.DataFrame(map(_audited_row, results.audited)),
             "How far back each net stores and detects.",
         ),
-        Table("stored-and-detected", pd.DataFrame(by_lag), "The same, lag by lag.", folded=True),
+        ReportTable("stored-and-detected", pd.DataFrame(by_lag), "The same, lag by lag.", folded=True),
     ]
     panel = Panel("stored-and-detected", memory.stored_and_detected_figure(results.audited), caption)
     return Section("Stored, and detected", [text], [panel], tables)

@@ -9,12 +9,12 @@ import torch
 from torch.optim import Optimizer
 
 from ... import nets
-from ...nets.auditing.gradients.projections import Evidence
+from ...nets.auditing.gradients.projections import GradientProjections
 from ...nets.auditing.statistics.measured import sequences_per_n
 from ...nets.auditing.statistics.resampling import measured_margins
 from ...nets.auditing.statistics.significance import Signal, assess_signal
 from ...nets.net import RecurrentNet
-from ...nets.training.loop import History
+from ...nets.training.loop import LossHistory
 from ...nets.training.snapshots import to_arrays
 from ...records.audit.margins import Margins
 from ...records.audit.parts import Window
@@ -137,7 +137,7 @@ def _replay(settings: LearningSettings, fresh: Fresh, context: JobContext) -> di
     net, optimizer = build(trial, context.device)
     probes = {"early_step": early_step, "initial": _own_margins(settings, net, optimizer, fresh)}
 
-    def probe(history: History) -> bool:
+    def probe(history: LossHistory) -> bool:
         if history.steps[-1] == early_step:
             probes.update(_early_probes(settings, net, optimizer, fresh))
         return "early" in probes
@@ -190,7 +190,7 @@ def _matched_stream(
 
 
 def _margins(
-    trial: Trial, evidence: Evidence, lags: Sequence[int], sizes: Sequence[int], *, heavy: bool
+    trial: Trial, evidence: GradientProjections, lags: Sequence[int], sizes: Sequence[int], *, heavy: bool
 ) -> tuple[Signal, list[Margins]]:
     """The audit's midpoint test at each size, told whether the tails are heavy rather than left to guess."""
     options: dict[str, Any] = {"confidence": trial.audit.confidence, "seed": trial.seed}
@@ -218,7 +218,7 @@ def _false_alarms(
     stream, matched = _matched_stream(trial, net, optimizer, fresh)
     count = task_source(trial).audit_sequences // _NULL_N * _NULL_N
 
-    def evidence(name: int, size: int) -> Evidence:
+    def evidence(name: int, size: int) -> GradientProjections:
         batches = ((inputs, [targets]) for inputs, targets in fresh.batches(name, size))
         return stream.measure(matched, batches, _strength(trial))[0].evidence
 

@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner
 from ...nets.auditing.gradients.passes import TapePass, flatten
-from ...nets.auditing.gradients.projections import Evidence
+from ...nets.auditing.gradients.projections import GradientProjections
 from ...nets.net import RecurrentNet
 
 
@@ -23,16 +23,16 @@ from ...nets.net import RecurrentNet
 class Contributions:
     """Each sequence's `evidence`, and its gradient's norm: as it is, and with each lag's dependency planted."""
 
-    evidence: Evidence
+    evidence: GradientProjections
     norm: Array
     planted_norm: Array
 
-    def clipped(self, limit: float) -> Evidence:
+    def clipped(self, limit: float) -> GradientProjections:
         """The evidence once each sequence's whole gradient is scaled down to a norm of at most `limit`."""
         descent, shift = self.evidence.descent, self.evidence.shift
         absent = descent * (limit / np.maximum(self.norm, limit))[:, None]
         present = (descent + shift) * limit / np.maximum(self.planted_norm, limit)
-        return Evidence(absent, present - absent)
+        return GradientProjections(absent, present - absent)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class PlantedStream:
         parts = [self._measure_batch(matched, *batch, strength) for batch in batches]
         descent, shift, norm, planted_norm = map(np.concatenate, zip(*parts, strict=True))
         return [
-            Contributions(Evidence(descent[:, k], shift), norm[:, k], planted_norm[:, k])
+            Contributions(GradientProjections(descent[:, k], shift), norm[:, k], planted_norm[:, k])
             for k in range(norm.shape[1])
         ]
 

@@ -56,7 +56,7 @@ class TransformerPlan:
 
 
 @dataclass(frozen=True)
-class Size:
+class ParityPlan:
     """The main `net`, from which the other nets differ in a setting or two, and how many there are of each."""
 
     net: NetPlan
@@ -137,8 +137,8 @@ _SMOKE = replace(
 )
 
 SIZES = {
-    "smoke": Size(_SMOKE, 1, 1, (3,), (0.5, 1.0), (0.1, 1.0), (TransformerPlan(8, 4, 4, 2, (4, 40)),)),
-    "quick": Size(
+    "smoke": ParityPlan(_SMOKE, 1, 1, (3,), (0.5, 1.0), (0.1, 1.0), (TransformerPlan(8, 4, 4, 2, (4, 40)),)),
+    "quick": ParityPlan(
         _QUICK,
         seeds=3,
         variant_seeds=2,
@@ -147,7 +147,7 @@ SIZES = {
         gains=(0.1, 0.5, 1.0),
         transformers=(TransformerPlan(32, 10, 2000, 10, (10, 11, 12, 20, 100)),),
     ),
-    "full": Size(
+    "full": ParityPlan(
         replace(_QUICK, units=100, learning_rate=0.02, batch_size=128, looks=200),
         seeds=5,
         variant_seeds=3,

@@ -11,7 +11,7 @@ import torch
 from ...nets.automata.clusters import cluster, merging_distance, pairs_alike
 from ...nets.automata.extraction import extract_automaton, word_accuracy
 from ...nets.automata.tasks import Integers, WordTree, choose
-from ...nets.training.loop import History, train
+from ...nets.training.loop import LossHistory, train
 from ...nets.training.optimizers import make_optimizer
 from ...nets.training.snapshots import to_arrays
 from ...records.storage.job_result import JobResult
@@ -20,7 +20,7 @@ from . import learning
 from .models import WordRNN
 from .pairs import PairWatch
 from .plan import NetPlan
-from .results import Look, Machine, NetRun
+from .results import Machine, NetRun, Observation
 
 CLASSES = 2
 _VALIDATION_WORDS = 64
@@ -60,9 +60,9 @@ def _descend(
     tree: WordTree,
     chosen: np.ndarray,
     plan: NetPlan,
-    watch: Callable[[History], None] | None,
+    watch: Callable[[LossHistory], None] | None,
     context: JobContext,
-) -> History:
+) -> LossHistory:
     loss: Callable[[Any, Any], torch.Tensor]
     if plan.batch_size is None:
         batches, steps = learning.whole_tree(tree, chosen, CLASSES, context.device), plan.epochs
@@ -90,11 +90,11 @@ def _descend(
 
 
 class _Watch:
-    """The training loop's callback, which keeps a `Look` each time."""
+    """The training loop's callback, which keeps a `Observation` each time."""
 
     def __init__(self, net: WordRNN, tree: WordTree, plan: NetPlan, device: torch.device) -> None:
         self.net, self.tree = net, tree
-        self.looks: list[Look] = []
+        self.looks: list[Observation] = []
         self.pairs = PairWatch(tree, plan.pairs, seed=plan.seed)
         size = _VALIDATION_WORDS, max(plan.loss_lengths)
         words = np.random.default_rng([plan.seed, 1]).integers(plan.task.symbols, size=size)
@@ -103,7 +103,7 @@ class _Watch:
         self.targets = learning.one_hot(plan.task.run(words)[:, self.ends], CLASSES, device)
 
     @torch.no_grad()
-    def __call__(self, history: History) -> None:
+    def __call__(self, history: LossHistory) -> None:
         states, outputs = _evaluate(self.net, self.tree)
         if not np.isfinite(outputs).all():
             return
@@ -111,7 +111,9 @@ class _Watch:
         losses = (self.net(self.inputs)[:, self.ends] - self.targets).square().mean((0, 2)).tolist()
         merged = pairs_alike(clusters), pairs_alike(clusters, self.tree.futures)
         count = int(clusters.max()) + 1
-        self.looks.append(Look(history.steps[-1], history.train_loss[-1], tuple(losses), count, *merged))
+        self.looks.append(
+            Observation(history.steps[-1], history.train_loss[-1], tuple(losses), count, *merged)
+        )
         self.pairs.look(states, outputs)
 
 

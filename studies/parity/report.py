@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...figures.report.page import Panel, Section, Table, claims_section, write_report
+from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
 from ...records.claims import Claim
 from ..engine.report import read_study
 from . import figures as parity
@@ -43,7 +43,7 @@ def _lengths(results: ParityResults) -> Section:
         "wrong. The data-starved nets saw lengths up to 3 only."
     )
     panel = Panel("accuracy", parity.accuracy_figure(results.nets, transformers), caption)
-    table = Table(
+    table = ReportTable(
         "nets", pd.DataFrame(map(_net_row, results.nets)), "Each net that was watched, after training."
     )
     return Section("Short words in, long words out", [results.recipe], [panel], [table])
@@ -102,7 +102,7 @@ def _training(results: ParityResults) -> Section:
         for run in results.nets
         for look in run.looks
     ]
-    table = Table("training", pd.DataFrame(rows), "Losses, states and merged pairs.", folded=True)
+    table = ReportTable("training", pd.DataFrame(rows), "Losses, states and merged pairs.", folded=True)
     return Section("Over training", panels=panels, tables=[table])
 
 
@@ -117,7 +117,7 @@ def _phase(results: ParityResults) -> Section:
         | ({} if run.reason else {"training accuracy": run.train_accuracy, "accuracy": run.accuracies[-1]})
         for run in results.phase
     ]
-    table = Table("phase", pd.DataFrame(rows), "Each net of the phase diagram.", folded=True)
+    table = ReportTable("phase", pd.DataFrame(rows), "Each net of the phase diagram.", folded=True)
     return Section(
         "Data and gain", panels=[Panel("phase", parity.phase_figure(results.phase), caption)], tables=[table]
     )
@@ -140,7 +140,7 @@ def _transformers(results: ParityResults) -> Section:
         for run in results.transformers
         for look in run.looks
     ]
-    table = Table("transformers", pd.DataFrame(rows), "The Transformers over training.", folded=True)
+    table = ReportTable("transformers", pd.DataFrame(rows), "The Transformers over training.", folded=True)
     return Section("The Transformer baseline", panels=panels, tables=[table])
 
 
@@ -168,5 +168,5 @@ def _interaction(results: ParityResults) -> Section:
         {"seed": run.seed, "words": " and ".join(pair.words), "S": pair.target_gap, "R² of x": pair.explained}
         for run, pair in pairs
     ]
-    table = Table("pairs", pd.DataFrame(rows), "The fit to every pair.", folded=True)
+    table = ReportTable("pairs", pd.DataFrame(rows), "The fit to every pair.", folded=True)
     return Section("The interaction model", [text], panels, [table])

@@ -11,7 +11,7 @@ FITTED = 0.99
 
 
 @dataclass(frozen=True)
-class Look:
+class Observation:
     """A net at one step of its training.
 
     `losses` are on random words of the course's lengths. Of the pairs of training words, `merged` share a
@@ -70,7 +70,7 @@ class NetRun:
     test_lengths: tuple[int, ...] = ()
     accuracies: tuple[float, ...] = ()
     loss_lengths: tuple[int, ...] = ()
-    looks: tuple[Look, ...] = ()
+    looks: tuple[Observation, ...] = ()
     machine: Machine | None = None
     merged_by_length: Curve = ()
     pairs: tuple[Pair, ...] = ()

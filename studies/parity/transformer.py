@@ -7,7 +7,7 @@ from ...nets.automata.clusters import TOLERANCE, cluster, count_states
 from ...nets.automata.extraction import word_accuracy
 from ...nets.automata.tasks import all_words, choose
 from ...nets.training.batches import epoch_batches
-from ...nets.training.loop import History, train
+from ...nets.training.loop import LossHistory, train
 from ...nets.training.optimizers import make_optimizer
 from ...nets.training.snapshots import to_arrays
 from ...records.storage.job_result import JobResult
@@ -31,7 +31,7 @@ def train_transformer(plan: TransformerPlan, context: JobContext) -> JobResult:
         return word_accuracy(net, task, length=length, seed=plan.seed)
 
     @torch.no_grad()
-    def look(history: History) -> None:
+    def look(history: LossHistory) -> None:
         states, patterns = net.inspect(inputs)
         right = net.readout(states).argmax(1).cpu().numpy() == labels[:, -1]
         test = score(2 * plan.length) if chosen.all() else float(right[~chosen].mean())

@@ -23,8 +23,8 @@ _EXPONENT = "from the shortest N that needs retrieval to the longest, the count 
 
 
 def judge(results: RetrievalResults) -> list[Claim]:
-    def growth(experiment: Experiment, learner: str) -> Growth:
-        return Growth.of(results.of(experiment, learner))
+    def growth(experiment: Experiment, learner: str) -> GrowthExponent:
+        return GrowthExponent.of(results.of(experiment, learner))
 
     heads = results.of("heads")
     return [
@@ -60,7 +60,7 @@ def judge(results: RetrievalResults) -> list[Claim]:
 
 
 @dataclass(frozen=True)
-class Growth:
+class GrowthExponent:
     """The p of N^p between two lengths: from the `median` counts, and its range over all pairings of seeds.
 
     A count that is only a lower bound leaves the median None, and that end of the range infinite.
@@ -72,7 +72,7 @@ class Growth:
     text: str
 
     @classmethod
-    def of(cls, by_length: Sequence[Measurement]) -> "Growth":
+    def of(cls, by_length: Sequence[Measurement]) -> "GrowthExponent":
         usable = [m for m in by_length if needs_retrieval(m.length, m.needed.threshold) and m.needed.low > 0]
         if len(usable) < 2:
             return cls(None, -math.inf, math.inf, "fewer than two lengths need retrieval")
@@ -115,7 +115,7 @@ def _by_hand(constructions: Sequence[Construction]) -> Claim:
     )
 
 
-def _flat(claim: str, growth: Growth) -> Claim:
+def _flat(claim: str, growth: GrowthExponent) -> Claim:
     criterion = (
         f"{_EXPONENT} p < {SLOW_GROWTH} for the medians and p < 1 for all seeds; "
         f"fails if p ≥ {SLOW_GROWTH} for all seeds"
@@ -125,7 +125,7 @@ def _flat(claim: str, growth: Growth) -> Claim:
     return Claim(claim, "almost independent of N", criterion, growth.text, verdict)
 
 
-def _grows(claim: str, bound: str, growth: Growth) -> Claim:
+def _grows(claim: str, bound: str, growth: GrowthExponent) -> Claim:
     criterion = f"{_EXPONENT} p ≥ {SLOW_GROWTH} for all seeds; fails if for none"
     verdict = _verdict(growth.low >= SLOW_GROWTH, growth.high < SLOW_GROWTH)
     return Claim(claim, f"at least {bound}", criterion, growth.text, verdict)

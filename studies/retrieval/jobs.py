@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from ...nets.retrieval.complexity import held_out_test, run_trial
-from ...nets.retrieval.search import Trial
+from ...nets.retrieval.search import RunLimits
 from ...nets.retrieval.task import RetrievalTask
 from ...records.retrieval import Construction, LearningCurve, Measurement
 from ...records.storage.documents import parse
@@ -19,14 +19,14 @@ from .plan import Case, Models
 
 
 @dataclass(frozen=True)
-class Training:
+class RunSettings:
     """All that determines one run."""
 
     models: Models
     learner: str
     heads: int | None
     task: RetrievalTask
-    trial: Trial
+    trial: RunLimits
 
 
 def measure(study: Study, models: Models, cases: Sequence[Case]) -> tuple[Measurement, ...]:
@@ -55,7 +55,7 @@ def construct(study: Study, cases: Sequence[Case]) -> tuple[Construction, ...]:
     return tuple(parse(result.values, Construction) for result in study.run(jobs, stage="by hand").values())
 
 
-def train_learner(settings: Training, context: JobContext) -> JobResult:
+def train_learner(settings: RunSettings, context: JobContext) -> JobResult:
     factory = partial(settings.models.build, settings.learner, settings.heads)
     return JobResult(
         run_trial(
@@ -70,6 +70,6 @@ def score_by_hand(task: RetrievalTask, context: JobContext) -> JobResult:
     return JobResult(Construction(task.length, task.q, test(solve_by_hand(task).to(context.device))))
 
 
-def _job(models: Models, case: Case, trial: Trial) -> Job:
-    settings = Training(models, case.learner, case.heads, case.task, trial)
+def _job(models: Models, case: Case, trial: RunLimits) -> Job:
+    settings = RunSettings(models, case.learner, case.heads, case.task, trial)
     return Job(f"{case.key}-rate{trial.learning_rate:g}-seed{trial.seed}", train_learner, settings)

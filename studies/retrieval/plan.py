@@ -60,7 +60,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Part:
+class ExperimentPlan:
     """One experiment's prompt `lengths` and cap. Each of its learners is tested `every` so many steps."""
 
     lengths: tuple[int, ...]
@@ -69,17 +69,17 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Size:
+class RetrievalPlan:
     """The three experiments. Each architecture's `rates` are in the order in which they race."""
 
     content_size: int
     models: Models
     rates: Mapping[str, tuple[float, ...]]
     repeats: int
-    lengths: Part
-    simple: Part
+    lengths: ExperimentPlan
+    simple: ExperimentPlan
     simple_threshold: float
-    heads: Part
+    heads: ExperimentPlan
     qs: tuple[int, ...]
 
     @property
@@ -102,7 +102,7 @@ class Size:
     def _cases(
         self, experiment: Experiment, learner: str, heads: int | None, q: int, threshold: float, seed: int
     ) -> Iterator[Case]:
-        part: Part = getattr(self, experiment)
+        part: ExperimentPlan = getattr(self, experiment)
         simple, every = experiment == "simple", part.every[learner]
         for length in part.lengths:
             task = RetrievalTask(length, q=q, content_size=self.content_size, simple=simple, seed=seed)
@@ -116,18 +116,18 @@ def _every(transformer: int, rnn: int, feedforward: int) -> dict[str, int]:
 
 
 SIZES = {
-    "smoke": Size(
+    "smoke": RetrievalPlan(
         content_size=2,
         models=Models(width=16, units=4, gated=False, first=None, second=8),
         rates={"transformer": (3e-2, 1e-2), "rnn": (1e-2,), "feedforward": (1e-2,)},
         repeats=1,
-        lengths=Part((7, 8), 1280, _every(5, 20, 20)),
-        simple=Part((3, 4), 256, _every(2, 2, 2)),
+        lengths=ExperimentPlan((7, 8), 1280, _every(5, 20, 20)),
+        simple=ExperimentPlan((3, 4), 256, _every(2, 2, 2)),
         simple_threshold=0.1,
-        heads=Part((4,), 256, {"transformer": 2}),
+        heads=ExperimentPlan((4,), 256, {"transformer": 2}),
         qs=(2,),
     ),
-    "quick": Size(
+    "quick": RetrievalPlan(
         content_size=4,
         models=Models(width=32, units=64, gated=True, first=256, second=256),
         rates={
@@ -137,13 +137,13 @@ SIZES = {
             "feedforward": (1e-3, 3e-3, 3e-4),
         },
         repeats=3,
-        lengths=Part((8, 12, 16), 96_000, _every(1, 25, 25)),
-        simple=Part((8, 16, 32), 96_000, _every(4, 20, 25)),
+        lengths=ExperimentPlan((8, 12, 16), 96_000, _every(1, 25, 25)),
+        simple=ExperimentPlan((8, 16, 32), 96_000, _every(4, 20, 25)),
         simple_threshold=0.1,
-        heads=Part((8,), 48_000, {"transformer": 10}),
+        heads=ExperimentPlan((8,), 48_000, {"transformer": 10}),
         qs=(2,),
     ),
-    "full": Size(
+    "full": RetrievalPlan(
         content_size=10,
         models=Models(width=100, units=500, gated=False, first=None, second=1000),
         rates={
@@ -152,10 +152,10 @@ SIZES = {
             "feedforward": (1e-3, 3e-3, 3e-4, 1e-2),
         },
         repeats=5,
-        lengths=Part(tuple(range(2, 13)), 10**6, _every(1, 10, 10)),
-        simple=Part(tuple(range(25, 34)), 10**6, _every(10, 10, 10)),
+        lengths=ExperimentPlan(tuple(range(2, 13)), 10**6, _every(1, 10, 10)),
+        simple=ExperimentPlan(tuple(range(25, 34)), 10**6, _every(10, 10, 10)),
         simple_threshold=0.02,
-        heads=Part((12,), 10**6, {"transformer": 10}),
+        heads=ExperimentPlan((12,), 10**6, {"transformer": 10}),
         qs=(2, 3, 4),
     ),
 }

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...figures.report.page import Panel, Section, Table, claims_section, write_report
+from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
 from ...records.claims import Claim
 from ...records.retrieval import LEARNERS, Measurement, RetrievalResults
 from ..engine.report import read_study
@@ -62,7 +62,9 @@ def _lengths(results: RetrievalResults) -> Section:
         for m in _ordered(results)
     ]
     frame = pd.DataFrame(rows).astype({"heads": "Int64", "high": "Int64"})
-    table = Table("prompts", frame, "The median count over seeds, and its range, in all three experiments.")
+    table = ReportTable(
+        "prompts", frame, "The median count over seeds, and its range, in all three experiments."
+    )
     return Section("Prompts against length", [_TASK, results.recipe], panels, [table])
 
 
@@ -82,7 +84,7 @@ def _by_hand(results: RetrievalResults) -> Section:
     )
     frame = pd.DataFrame(map(asdict, results.constructions))
     return Section(
-        "Attention by hand", [text], tables=[Table("by_hand", frame, "Test error, with no training.")]
+        "Attention by hand", [text], tables=[ReportTable("by_hand", frame, "Test error, with no training.")]
     )
 
 
@@ -101,7 +103,8 @@ def _runs(results: RetrievalResults) -> Section:
     ]
     caption = "The learning rates race on one seed, and each is stopped at the cap or once it is beaten."
     return Section(
-        "Every run", tables=[Table("runs", pd.DataFrame(rows).astype({"heads": "Int64"}), caption, True)]
+        "Every run",
+        tables=[ReportTable("runs", pd.DataFrame(rows).astype({"heads": "Int64"}), caption, True)],
     )
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from pydantic import TypeAdapter
 
 from ...figures.core import style
-from ...figures.report.page import Panel, Section, Table, write_report
+from ...figures.report.page import Panel, ReportTable, Section, write_report
 from . import figures as detection
 from .results import Simulation
 
@@ -28,7 +28,7 @@ def write(folder: Path, result: Simulation) -> None:
 
 def _verdicts(result: Simulation) -> Section:
     frame = pd.DataFrame(map(asdict, result.claims)).rename(columns={"paper": "theory"})
-    table = Table(
+    table = ReportTable(
         "claims",
         frame[["claim", "verdict", "theory", "measured", "criterion"]],
         "Each verdict is computed from this run, by the criterion in its row.",
@@ -51,7 +51,9 @@ def _errors(result: Simulation) -> Section:
         "that see nothing but the mean, so the other detectors may pass below them. The LAN and best-test "
         "curves are close only for small shifts, and a large one can push them out of the panel."
     )
-    table = Table("errors", _points(result.errors, "alpha", "signal"), "Simulated error rates.", folded=True)
+    table = ReportTable(
+        "errors", _points(result.errors, "alpha", "signal"), "Simulated error rates.", folded=True
+    )
     return Section("Error against N", panels=[Panel("errors", figure, caption)], tables=[table])
 
 
@@ -65,8 +67,10 @@ def _required(result: Simulation) -> Section:
     )
     columns = ["alpha", "detector", "exponent", "low", "high", "expected"]
     tables = [
-        Table("exponents", pd.DataFrame(map(asdict, result.required), columns=columns), "Fitted exponents."),
-        Table(
+        ReportTable(
+            "exponents", pd.DataFrame(map(asdict, result.required), columns=columns), "Fitted exponents."
+        ),
+        ReportTable(
             "required_samples",
             _points(result.required, "alpha", "detector"),
             "Required N. The prediction is exact for the mean; for the others it is the best test's at large N.",
@@ -100,7 +104,9 @@ def _windows(result: Simulation) -> Section:
     text = (
         f"The signal at lag ℓ is {result.config.gain:g}·σ·f(ℓ), with the envelope f named above each panel."
     )
-    return Section("Windows", [text], panels, [Table("windows", frame, "Simulated windows.", folded=True)])
+    return Section(
+        "Windows", [text], panels, [ReportTable("windows", frame, "Simulated windows.", folded=True)]
+    )
 
 
 def _limits(result: Simulation) -> Section:
@@ -114,7 +120,7 @@ def _limits(result: Simulation) -> Section:
     )
     by_n = ["n", "spread", "ratio_mean", "ratio_variance", "distance"]
     frame = pd.DataFrame(map(asdict, result.limits))[["alpha", *by_n]].explode(by_n).infer_objects()
-    table = Table("limits", frame, "In the limit the ratio has mean -2 and variance 4.", folded=True)
+    table = ReportTable("limits", frame, "In the limit the ratio has mean -2 and variance 4.", folded=True)
     return Section("Limit laws", panels=[Panel("limits", figure, caption)], tables=[table])
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...nets.training.loop import History
+from ...nets.training.loop import LossHistory
 from ...records.audit.parts import WINDOW_KINDS, Window
 from ...records.audit.result import AuditResult
 
 
-def labelled_arrays(history: History, result: AuditResult) -> xr.Dataset:
+def labelled_arrays(history: LossHistory, result: AuditResult) -> xr.Dataset:
     """Everything by step, lag, sample size or unit. What is unknown is NaN, and what doesn't apply absent."""
     by_lag = {
         "signal": result.signal,

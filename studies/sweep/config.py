@@ -19,6 +19,7 @@ from .config_fields import (
     MOST_JOBS,
     AtLeastZero,
     CellName,
+    ConfigSection,
     Count,
     CountFromZero,
     Distinct,
@@ -30,7 +31,6 @@ from .config_fields import (
     ProbedLags,
     Rates,
     SampleSize,
-    Section,
     Seed,
     Share,
     TrainSize,
@@ -45,7 +45,7 @@ _SYNTHETIC_ONLY = ("task", "noise_alphas", "train_sizes", "audit.sequences", "au
 _FROM_THE_DATA = ("audit.max_lag", "audit.lags", "audit.n", "audit.strength")
 
 
-class TaskConfig(Section):
+class TaskConfig(ConfigSection):
     length: Count
     input_size: Count
     lags: tuple[CountFromZero, ...]
@@ -63,7 +63,7 @@ class TaskConfig(Section):
         )
 
 
-class SeriesConfig(Section):
+class SeriesConfig(ConfigSection):
     file: pydantic.StrictStr
     target: pydantic.StrictStr
     time: pydantic.StrictStr | None = None
@@ -72,13 +72,13 @@ class SeriesConfig(Section):
     horizon: Count = 1
 
 
-class NetConfig(Section):
+class NetConfig(ConfigSection):
     hidden_size: Count
     layer_norm: pydantic.StrictBool
     retention: Share
 
 
-class TrainingConfig(Section):
+class TrainingConfig(ConfigSection):
     steps: CountFromZero
     batch_size: Count
     learning_rate: Rates
@@ -90,7 +90,7 @@ class TrainingConfig(Section):
     checkpoint_seconds: AtLeastZero = pydantic.Field(exclude=True)
 
 
-class AuditConfig(Section):
+class AuditConfig(ConfigSection):
     sequences: Count | None = None
     length: Count | None = None
     max_lag: Lag | None = None
@@ -119,7 +119,7 @@ class AuditConfig(Section):
         return None if self.lags is None else list(self.lags)
 
 
-class Config(Section):
+class Config(ConfigSection):
     """A whole sweep. It has a `task` or a `series`, and what applies only to the other is None."""
 
     cells: Annotated[tuple[CellName, ...], Distinct]

@@ -110,16 +110,16 @@ Rates = Annotated[dict[str, float], _checked(_rates)]
 ProbedLags = Annotated[int | tuple[int, ...], _checked(_probed)]
 
 
-class Section(pydantic.BaseModel):
+class ConfigSection(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
 
 
-def explain(error: pydantic.ValidationError, model: type[Section]) -> str:
+def explain(error: pydantic.ValidationError, model: type[ConfigSection]) -> str:
     """Word every mistake that validation found, each with its key as the TOML file spells it."""
     return "; ".join(dict.fromkeys(_explain(mistake, model) for mistake in error.errors()))
 
 
-def _explain(mistake: Any, model: type[Section]) -> str:
+def _explain(mistake: Any, model: type[ConfigSection]) -> str:
     path = [part for part in mistake["loc"] if isinstance(part, str)]
     key = ("each of " if len(path) < len(mistake["loc"]) else "") + ".".join(path)
     match mistake["type"]:
@@ -136,12 +136,12 @@ def _explain(mistake: Any, model: type[Section]) -> str:
     return f"{key} {mistake['msg'].replace('Input should', 'must')}, got {mistake['input']!r}"
 
 
-def _keys(model: type[Section], prefix: str = "") -> list[str]:
+def _keys(model: type[ConfigSection], prefix: str = "") -> list[str]:
     keys = []
     for name, field in model.model_fields.items():
         keys.append(prefix + name)
         for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Section):
+            if isinstance(kind, type) and issubclass(kind, ConfigSection):
                 keys += _keys(kind, f"{name}.")
     return keys
 

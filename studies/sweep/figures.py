@@ -15,7 +15,7 @@ from ...records.audit.parts import SparseSeries, Window
 
 
 @dataclass(frozen=True)
-class Training:
+class LossCurves:
     """The losses after so many `steps`, and the step whose checkpoint was kept."""
 
     steps: tuple[int, ...]
@@ -25,7 +25,7 @@ class Training:
 
 
 def plot_learning(
-    trainings: Mapping[str, Sequence[Training]], ax: Axes, *, part: Literal["train", "validation"]
+    trainings: Mapping[str, Sequence[LossCurves]], ax: Axes, *, part: Literal["train", "validation"]
 ) -> Axes:
     """Draw one loss against the step for each cell and seed, with a marker at the checkpoint kept."""
     keys, shown = marks.Keys(), []

@@ -9,7 +9,7 @@ import torch
 from ... import nets
 from ...nets.devices import to_device
 from ...nets.net import RecurrentNet, make_net
-from ...nets.training.loop import History, train
+from ...nets.training.loop import LossHistory, train
 from ...nets.training.losses import held_out_error
 from ...nets.training.optimizers import make_optimizer
 from ...nets.training.snapshots import to_arrays
@@ -110,8 +110,8 @@ def train_trial(
     optimizer: torch.optim.Optimizer,
     context: JobContext,
     *,
-    callback: Callable[[History], bool | None] | None = None,
-) -> History:
+    callback: Callable[[LossHistory], bool | None] | None = None,
+) -> LossHistory:
     """Train as the trial says, and leave `net` and `optimizer` at the best checkpoint.
 
     With a `callback`, as for `train`, an interrupted job starts again, so that the callback misses nothing.

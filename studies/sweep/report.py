@@ -22,13 +22,13 @@ from ...figures.report.audit_sections import (
     remarks,
     windows_section,
 )
-from ...figures.report.page import Panel, Section, Table, write_report
+from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.aggregate import windows_over_seeds
 from ...records.audit.result import AuditResult
 from ...records.audit.text import CAVEAT
 from ...records.storage.documents import parse
 from .answer import answer, at, best_size
-from .figures import Training, plot_learning, plot_settings
+from .figures import LossCurves, plot_learning, plot_settings
 
 _SETTINGS = ("optimizer", "noise_alpha", "train_size")
 
@@ -37,7 +37,7 @@ _DETAILED = 4
 
 
 @dataclass(frozen=True)
-class _Job:
+class _AuditedNet:
     cell: str
     optimizer: str
     seed: int
@@ -45,7 +45,7 @@ class _Job:
     train_size: int | None
     status: str
     reason: str | None
-    training: Training | None
+    training: LossCurves | None
     result: AuditResult | None = None
 
     @property
@@ -61,13 +61,15 @@ class _Data:
     skipped: dict[str, str]
 
 
-def read(summary: Mapping[str, Any]) -> tuple[list[_Job], _Data | None, list[str], Table]:
+def read(summary: Mapping[str, Any]) -> tuple[list[_AuditedNet], _Data | None, list[str], ReportTable]:
     jobs = [_job(run) for run in summary["runs"]]
     data = None if summary["data"] is None else parse(summary["data"], _Data)
     return jobs, data, parse(summary["notes"], list[str]), tables.settings(summary)
 
 
-def write(folder: Path, jobs: list[_Job], data: _Data | None, notes: list[str], config: Table) -> None:
+def write(
+    folder: Path, jobs: list[_AuditedNet], data: _Data | None, notes: list[str], config: ReportTable
+) -> None:
     settings = _by_setting(jobs)
     audited = {name: models for name, some in settings.items() if (models := _models(some))}
     tagged = [(job.tags, job.result) for job in jobs if job.result]
@@ -87,15 +89,15 @@ def write(folder: Path, jobs: list[_Job], data: _Data | None, notes: list[str], 
     write_report(folder, title=title, answer=_opening(jobs, audited), sections=sections)
 
 
-def _job(run: Mapping[str, Any]) -> _Job:
-    job = parse(run, _Job)
+def _job(run: Mapping[str, Any]) -> _AuditedNet:
+    job = parse(run, _AuditedNet)
     return dataclasses.replace(job, result=AuditResult.from_dict(run) if job.status == "ok" else None)
 
 
-def _by_setting(jobs: Sequence[_Job]) -> dict[str, list[_Job]]:
+def _by_setting(jobs: Sequence[_AuditedNet]) -> dict[str, list[_AuditedNet]]:
     """The jobs under each combination of the settings that vary, by its name."""
     varied = [name for name in _SETTINGS if len({getattr(job, name) for job in jobs}) > 1]
-    settings: dict[str, list[_Job]] = {}
+    settings: dict[str, list[_AuditedNet]] = {}
     for job in jobs:
         words = {
             "optimizer": job.optimizer,
@@ -106,7 +108,7 @@ def _by_setting(jobs: Sequence[_Job]) -> dict[str, list[_Job]]:
     return settings
 
 
-def _models(jobs: Sequence[_Job]) -> Models:
+def _models(jobs: Sequence[_AuditedNet]) -> Models:
     models: dict[str, list[AuditResult]] = {}
     for job in jobs:
         if job.result:
@@ -114,7 +116,7 @@ def _models(jobs: Sequence[_Job]) -> Models:
     return models
 
 
-def _opening(jobs: Sequence[_Job], audited: Mapping[str, Models]) -> str:
+def _opening(jobs: Sequence[_AuditedNet], audited: Mapping[str, Models]) -> str:
     lost = Counter(job.status for job in jobs if job.result is None)
     losses = f" Of {len(jobs)} jobs, {listed(f'{n} {status}' for status, n in lost.items())}." if lost else ""
     if not audited:
@@ -124,7 +126,7 @@ def _opening(jobs: Sequence[_Job], audited: Mapping[str, Models]) -> str:
     return answer(models) + setting + losses
 
 
-def _unfinished(settings: Mapping[str, Sequence[_Job]]) -> Section:
+def _unfinished(settings: Mapping[str, Sequence[_AuditedNet]]) -> Section:
     notes = [
         f"{', '.join(filter(None, (cell_name(job.cell), name)))}, seed {job.seed}, {job.status}: {job.reason}"
         for name, jobs in settings.items()
@@ -156,7 +158,7 @@ def _comparison(audited: Mapping[str, Models], results: Sequence[AuditResult]) -
     return Section("All settings", [accuracy(results)], panels, notes=notes)
 
 
-def _setting_sections(jobs: Sequence[_Job], *, first: bool, detailed: bool) -> list[Section]:
+def _setting_sections(jobs: Sequence[_AuditedNet], *, first: bool, detailed: bool) -> list[Section]:
     sections = []
     if models := _models(jobs):
         sections.append(
@@ -178,8 +180,8 @@ def _named(section: Section, setting: str, number: int) -> Section:
     )
 
 
-def _training(jobs: Sequence[_Job]) -> Section:
-    trainings: dict[str, list[Training]] = {}
+def _training(jobs: Sequence[_AuditedNet]) -> Section:
+    trainings: dict[str, list[LossCurves]] = {}
     for job in jobs:
         if job.training:
             trainings.setdefault(job.cell, []).append(job.training)
@@ -200,11 +202,11 @@ def _data(data: _Data | None) -> Section:
     rows = [{"column": column, "use": "input"} for column in data.columns]
     rows += [{"column": column, "use": f"skipped: {why}"} for column, why in data.skipped.items()]
     return Section(
-        "Data", [text], tables=[Table("columns", tables.frame(rows), "The columns used and skipped.")]
+        "Data", [text], tables=[ReportTable("columns", tables.frame(rows), "The columns used and skipped.")]
     )
 
 
-def _job_tables(jobs: Sequence[_Job]) -> list[Table]:
+def _job_tables(jobs: Sequence[_AuditedNet]) -> list[ReportTable]:
     states = [job.tags | {"status": job.status, "reason": job.reason} for job in jobs]
     losses = [
         job.tags | {"step": step, "train_loss": train, "validation_loss": validation}
@@ -215,6 +217,6 @@ def _job_tables(jobs: Sequence[_Job]) -> list[Table]:
         )
     ]
     return [
-        Table("jobs", tables.frame(states), "How each job ended.", folded=True),
-        Table("training", tables.frame(losses), "The losses over training.", folded=True),
+        ReportTable("jobs", tables.frame(states), "How each job ended.", folded=True),
+        ReportTable("training", tables.frame(losses), "The losses over training.", folded=True),
     ]

@@ -18,7 +18,7 @@ _TRAIN, _VALIDATION, _AUDIT = 3, 4, 5
 
 
 @dataclass(frozen=True)
-class Shape:
+class SourceShape:
     """The sizes that a source's cost depends on. `kept` counts the training sequences held in memory."""
 
     input_size: int
@@ -41,9 +41,9 @@ class TaskSource:
     max_lag: int
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> SourceShape:
         sizes = (self.train_size or 0, self.audit_sequences, self.audit_length, self.max_lag)
-        return Shape(self.task.input_size, self.length, *sizes)
+        return SourceShape(self.task.input_size, self.length, *sizes)
 
     @property
     def direction(self) -> np.ndarray:
@@ -99,9 +99,9 @@ class SeriesSource:
         return make_forecast(series, length=self.length, max_lag=self.max_lag, horizon=self.horizon)
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> SourceShape:
         windows, _, channels = self._forecast.audit.inputs.shape
-        return Shape(channels, self.length, 0, windows, self.length, self.max_lag)
+        return SourceShape(channels, self.length, 0, windows, self.length, self.max_lag)
 
     @property
     def direction(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from ...figures import tails
 from ...figures.core import style
-from ...figures.report.page import Panel, Section, Table, write_report
+from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.tail_curves import TailCurves
 from ...simulate.tails.estimate import TailEstimate
 
@@ -36,12 +36,12 @@ def _checks(estimate: TailEstimate) -> Section:
         "samples truly drawn from it show."
     )
     tables = [
-        Table(
+        ReportTable(
             "block_sums",
             pd.DataFrame(map(asdict, estimate.blocks)),
             "The ECF estimate for sums of each size.",
         ),
-        Table(
+        ReportTable(
             "misfit",
             pd.DataFrame(map(asdict, estimate.misfit)),
             "The test of fit, by frequency.",
@@ -60,7 +60,7 @@ def _tail(curves: TailCurves, estimate: TailEstimate) -> Section:
         "The largest values. A stable tail below α = 2 ends as a straight line on the left. On the right, trust "
         "only a plateau: even for stable noise, Hill's estimate runs too high when α is near 2."
     )
-    table = Table(
+    table = ReportTable(
         "tail", pd.DataFrame(asdict(curves)), f"Sizes are in scales of {estimate.scale:.4g}.", folded=True
     )
     return Section("The tail", panels=[Panel("tail", figure, caption)], tables=[table])

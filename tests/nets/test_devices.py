@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from learnwindow.nets import devices
-from learnwindow.nets.adapter.preserving import borrowed
+from learnwindow.nets.adapter.preserving import preserved
 from learnwindow.simulate.detection import cuda
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nSearch for more advice"
@@ -70,7 +70,7 @@ def test_rounding_is_off_while_a_model_is_borrowed_and_back_after_an_error(allow
     try:
         allow()
         before = [kind.fp32_precision for kind in kinds]
-        with pytest.raises(KeyError), borrowed(torch.nn.Linear(1, 1)):
+        with pytest.raises(KeyError), preserved(torch.nn.Linear(1, 1)):
             assert {kind.fp32_precision for kind in kinds} == {"ieee"}
             assert not torch.backends.cuda.matmul.allow_tf32
             raise KeyError

@@ -15,7 +15,7 @@ from learnwindow.records.retrieval import (
     SampleComplexity,
 )
 from learnwindow.records.storage.documents import parse
-from learnwindow.studies.retrieval.claims import Growth, judge
+from learnwindow.studies.retrieval.claims import GrowthExponent, judge
 from learnwindow.studies.retrieval.figures import prompts_figure
 from learnwindow.studies.retrieval.plan import SIZES
 
@@ -73,11 +73,11 @@ def test_a_run_that_did_not_get_there_is_never_a_value(counts, text):
 
 def test_growth_recovers_a_power_law_from_the_lengths_that_need_retrieval():
     counts = {2: 1, 6: 1, 7: 49, 10: 100, 14: 196}
-    growth = Growth.of(
+    growth = GrowthExponent.of(
         [Measurement("lengths", "rnn", n, 1, None, needed(c, 2 * c, 4 * c)) for n, c in counts.items()]
     )
     assert (growth.median, growth.low, growth.high) == pytest.approx((2, 0, 4))
-    capped = Growth.of(results_of().of("lengths", "feedforward"))
+    capped = GrowthExponent.of(results_of().of("lengths", "feedforward"))
     assert (capped.median, capped.low, capped.high) == (None, pytest.approx(math.log2(100 / 27)), math.inf)
 
 

@@ -16,7 +16,7 @@ from ...adapter.sequences import Batch
 from ...adapter.unrolling import Trace, trains_recurrent_weights
 from ...cells.tape import State
 from ...cells.transport import first_order_envelope
-from ..preparation import Setup
+from ..preparation import PreparedAudit
 from .passes import TracedPass
 
 _SEQUENCES = 256
@@ -56,7 +56,7 @@ class MeasuredEnvelopes:
         return tuple(_layer_record(layer, lags) for layer in self.layers)
 
 
-def measure_envelopes(setup: Setup, *, seed: int, progress: Progress) -> MeasuredEnvelopes:
+def measure_envelopes(setup: PreparedAudit, *, seed: int, progress: Progress) -> MeasuredEnvelopes:
     count = min(setup.count, _SEQUENCES)
     sums = _Sums(setup, passes=min(-(-_ANCHORS // count), _MOST_PASSES), seed=seed)
     done = 0
@@ -68,17 +68,17 @@ def measure_envelopes(setup: Setup, *, seed: int, progress: Progress) -> Measure
 
 
 class _Sums:
-    def __init__(self, setup: Setup, *, passes: int, seed: int) -> None:
+    def __init__(self, setup: PreparedAudit, *, passes: int, seed: int) -> None:
         self.setup, self.passes, self.seed = setup, passes, seed
-        self.lags = torch.arange(setup.scoring.max_lag + 1, device=setup.subject.device)
+        self.lags = torch.arange(setup.scoring.max_lag + 1, device=setup.adapter.device)
         self.groups, self.sampled = np.zeros((_GROUPS, len(self.lags))), np.zeros(_GROUPS)
         self.layers: dict[str, LayerSums] = {}
         self.anchors = self.steps = 0
 
     def add_inputs(self, batch: Batch) -> None:
         """For a model whose state can't be reached: the derivative with respect to the input."""
-        subject = self.setup.subject
-        outputs, source = subject.watched(batch.inputs, batch.lengths)
+        adapter = self.setup.adapter
+        outputs, source = adapter.watched(batch.inputs, batch.lengths)
         for weights, rows, times in self._sampled_anchors(batch):
             slope = torch.zeros_like(source)
             if outputs.requires_grad:
@@ -86,7 +86,7 @@ class _Sums:
                     outputs, source, weights, retain_graph=True, materialize_grads=True
                 )
             self._add_exact(
-                batch, rows, times, self.setup.preconditioner.median * subject.as_features(slope).abs()
+                batch, rows, times, self.setup.preconditioner.median * adapter.as_features(slope).abs()
             )
 
     def add_states(self, batch: Batch) -> None:
@@ -94,7 +94,7 @@ class _Sums:
         run = (
             setup.tape(batch)
             if setup.on_tape
-            else TracedPass(setup.subject, setup.modules, batch.inputs, batch.lengths)
+            else TracedPass(setup.adapter, setup.modules, batch.inputs, batch.lengths)
         )
         anchors = torch.zeros_like(batch.real).scatter_(
             1, setup.scoring.times(batch), setup.scoring.anchors(batch)
@@ -174,7 +174,7 @@ class _Sums:
         )
         papers = [layer.paper["total"].sum(1) for layer in layers if layer.paper]
         recurrent = layers and trains_recurrent_weights(
-            setup.subject, setup.modules, list(setup.parameters.values())
+            setup.adapter, setup.modules, list(setup.parameters.values())
         )
         return MeasuredEnvelopes(
             exact=exact,

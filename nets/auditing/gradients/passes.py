@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...adapter.layers import CellLayer
-from ...adapter.model import Subject
+from ...adapter.model import ModelAdapter
 from ...adapter.preserving import twice_differentiable
 from ...adapter.unrolling import Modules, Trace, Tracer, unrolled
 from ...cells.tape import State
@@ -39,10 +39,10 @@ class AutogradPass:
     """Serves any model."""
 
     def __init__(
-        self, subject: Subject, parameters: Parameters, inputs: Tensor, lengths: Tensor | None
+        self, adapter: ModelAdapter, parameters: Parameters, inputs: Tensor, lengths: Tensor | None
     ) -> None:
         self._parameters = list(parameters.values())
-        self.outputs = subject.outputs(inputs, lengths)
+        self.outputs = adapter.outputs(inputs, lengths)
 
     def gradient(self, weights: Tensor) -> Tensor:
         return flatten(
@@ -78,11 +78,11 @@ class AutogradPass:
         return stacked[0], stacked[1]
 
 
-def has_forward_derivatives(subject: Subject, parameters: Parameters) -> bool:
+def has_forward_derivatives(adapter: ModelAdapter, parameters: Parameters) -> bool:
     """Whether `along` agrees with the plain gradient on a batch. A custom backward pass may break it."""
     generator = torch.Generator().manual_seed(0)
-    with twice_differentiable(subject.model):
-        run = AutogradPass(subject, parameters, subject.example, None)
+    with twice_differentiable(adapter.model):
+        run = AutogradPass(adapter, parameters, adapter.example, None)
         weights = torch.randn(run.outputs.shape, generator=generator, device="cpu").to(run.outputs)
         gradient = run.gradient(weights)
         try:
@@ -95,10 +95,10 @@ def has_forward_derivatives(subject: Subject, parameters: Parameters) -> bool:
 class TracedPass:
     """Gives the states of any model's recurrent `modules`."""
 
-    def __init__(self, subject: Subject, modules: Modules, inputs: Tensor, lengths: Tensor) -> None:
+    def __init__(self, adapter: ModelAdapter, modules: Modules, inputs: Tensor, lengths: Tensor) -> None:
         self._tracer = Tracer()
         with unrolled(modules, self._tracer):
-            self.outputs = subject.outputs(inputs, lengths)
+            self.outputs = adapter.outputs(inputs, lengths)
         self.traces = self._tracer.traces
 
     def adjoints(self, weights: Tensor) -> list[State]:

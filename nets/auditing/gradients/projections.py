@@ -12,13 +12,13 @@ from ....base.progress import Progress, silent
 from ....base.types import Array
 from ...adapter.preserving import twice_differentiable
 from ...adapter.sequences import Batch
-from ..preparation import Setup
-from ..statistics.planting import Plant, fit_plant
+from ..preparation import PreparedAudit
+from ..statistics.planting import PlantedInput, fit_plant
 from .passes import flatten, has_forward_derivatives
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GradientProjections:
     """For each sequence of the second half and each lag, along that lag's matched direction:
 
     `descent` is S, the sequence's own descent direction, and `shift` is D, what the dependency adds to it.
@@ -29,9 +29,9 @@ class Evidence:
     notes: tuple[str, ...] = ()
 
 
-def input_direction(setup: Setup, direction: object) -> Array:
+def input_direction(setup: PreparedAudit, direction: object) -> Array:
     """The direction of the planted input: a vector, the number of a channel, or by default the first."""
-    channels = setup.subject.features(setup.subject.example).shape[2]
+    channels = setup.adapter.features(setup.adapter.example).shape[2]
     given = direction.detach().cpu().numpy() if isinstance(direction, Tensor) else direction
     vector = np.asarray(0 if given is None else given)
     if vector.ndim == 0 and vector.dtype.kind in "iu" and 0 <= vector < channels:
@@ -44,7 +44,7 @@ def input_direction(setup: Setup, direction: object) -> Array:
     return vector.astype(np.float64)
 
 
-def choose_plant(setup: Setup, direction: Array, lags: NDArray[np.int64]) -> Plant:
+def choose_plant(setup: PreparedAudit, direction: Array, lags: NDArray[np.int64]) -> PlantedInput:
     def stream() -> Iterator[tuple[Array, NDArray[np.int64]]]:
         return (_features(setup, batch) for batch in setup.batches(0, setup.count))
 
@@ -52,12 +52,12 @@ def choose_plant(setup: Setup, direction: Array, lags: NDArray[np.int64]) -> Pla
 
 
 def collect_evidence(
-    setup: Setup, plant: Plant, lags: NDArray[np.int64], *, progress: Progress = silent
-) -> Evidence:
+    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], *, progress: Progress = silent
+) -> GradientProjections:
     """Match a direction to each lag on one half of the sequences, and measure along it on the other."""
     half, notes = setup.count // 2, _plant_notes(plant)
     directions = _matched_directions(setup, plant, lags, half, progress)
-    together = setup.on_tape or has_forward_derivatives(setup.subject, setup.parameters)
+    together = setup.on_tape or has_forward_derivatives(setup.adapter, setup.parameters)
     if not together:
         notes.append(
             "The model has no second derivatives, so its sequences were taken one by one, which is slow."
@@ -66,7 +66,7 @@ def collect_evidence(
     response, scored, done = 0.0, 0, half
     for batch in setup.batches(half, setup.count, size=None if together else 1):
         anchors = setup.scoring.anchors(batch)
-        with twice_differentiable(setup.subject.model) if not setup.on_tape else torch.no_grad():
+        with twice_differentiable(setup.adapter.model) if not setup.on_tape else torch.no_grad():
             run = setup.forward(batch)
         residuals = setup.scoring.residuals(batch, run.outputs, anchors) / anchors.sum(1)[:, None, None]
         found = run.along(directions, residuals, _planted_weights(setup, plant, lags, batch))
@@ -79,11 +79,11 @@ def collect_evidence(
         progress("planted dependencies", done, setup.count)
     if not (np.isfinite(descent).all() and np.isfinite(shift).all()):
         raise ValueError("some sequences have a gradient that is not finite: check the loss and the weights")
-    return Evidence(descent, shift * setup.strength * response / scored, tuple(notes))
+    return GradientProjections(descent, shift * setup.strength * response / scored, tuple(notes))
 
 
 def _matched_directions(
-    setup: Setup, plant: Plant, lags: NDArray[np.int64], half: int, progress: Progress
+    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], half: int, progress: Progress
 ) -> Tensor:
     """w = P·sign(∇ mean_t z_{t-ℓ}·ŷ_t): the evidence of all parameters adds up, with like noise at each lag."""
     scale = flatten(setup.preconditioner.relative(parameter) for parameter in setup.parameters.values())
@@ -97,7 +97,9 @@ def _matched_directions(
     return gradients.sign_().mul_(scale)
 
 
-def _planted_weights(setup: Setup, plant: Plant, lags: NDArray[np.int64], batch: Batch) -> Iterator[Tensor]:
+def _planted_weights(
+    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], batch: Batch
+) -> Iterator[Tensor]:
     """For each lag, the weights of the outputs in mean_t z_{t-ℓ}·ŷ_t."""
     z = torch.from_numpy(plant(*_features(setup, batch))).to(setup.output)
     anchors, times = setup.scoring.anchors(batch), setup.scoring.times(batch)
@@ -106,11 +108,11 @@ def _planted_weights(setup: Setup, plant: Plant, lags: NDArray[np.int64], batch:
         yield (share * z.gather(1, (times - lag).clamp(min=0)))[..., None] * setup.output
 
 
-def _features(setup: Setup, batch: Batch) -> tuple[Array, NDArray[np.int64]]:
-    return setup.subject.features(batch.inputs, batch.lengths).cpu().double().numpy(), batch.lengths.numpy()
+def _features(setup: PreparedAudit, batch: Batch) -> tuple[Array, NDArray[np.int64]]:
+    return setup.adapter.features(batch.inputs, batch.lengths).cpu().double().numpy(), batch.lengths.numpy()
 
 
-def _plant_notes(plant: Plant) -> list[str]:
+def _plant_notes(plant: PlantedInput) -> list[str]:
     notes = []
     if plant.kept < 0.9:
         notes.append(

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from ....base.progress import Progress
 from ....records.audit.parts import Truncation
-from ...adapter.layers import Layer
+from ...adapter.layers import RecurrentLayer
 from ...adapter.sequences import Batch
 from ...adapter.unrolling import Tracer, entering, unrolled
 from ...cells.tape import State
 from ...precision import widened
-from ..preparation import Setup
+from ..preparation import PreparedAudit
 from .passes import flatten
 
 _SEQUENCES = 64
@@ -29,7 +29,7 @@ _NEGLIGIBLE = 1e-7
 _LAGS_BETWEEN_LOOKS = 16  # Each look makes the host wait for a GPU.
 
 
-def measure_truncation(setup: Setup, *, progress: Progress) -> Truncation | None:
+def measure_truncation(setup: PreparedAudit, *, progress: Progress) -> Truncation | None:
     """Split the gradient of the mean loss over all scored steps of one batch. None if that gradient is 0."""
     batch = max(setup.batches(0, min(_SEQUENCES, setup.batch_size)), key=len)
     steps = int(batch.lengths.max())
@@ -57,12 +57,12 @@ def measure_truncation(setup: Setup, *, progress: Progress) -> Truncation | None
     return Truncation(relative(norms), tuple(lengths), sliding, relative(chunk_bias), len(batch))
 
 
-def gradient_by_lag(setup: Setup, batch: Batch) -> Iterator[Tensor]:
+def gradient_by_lag(setup: PreparedAudit, batch: Batch) -> Iterator[Tensor]:
     """The parts at lag 0, 1, ..., until the rest is negligible."""
     leaving: list[Tensor] = []
     cuts: list[Tensor] = []
 
-    def cut_scan(layer: Layer, x: Tensor, initial: State) -> State:
+    def cut_scan(layer: RecurrentLayer, x: Tensor, initial: State) -> State:
         with torch.no_grad():
             states = Tracer()(layer, x, initial)
         held = tuple(part.requires_grad_() for part in states)
@@ -73,7 +73,7 @@ def gradient_by_lag(setup: Setup, batch: Batch) -> Iterator[Tensor]:
         return after
 
     with unrolled(setup.modules, cut_scan):
-        outputs = setup.subject.outputs(batch.inputs, batch.lengths)
+        outputs = setup.adapter.outputs(batch.inputs, batch.lengths)
     parameters = list(setup.parameters.values())
     ends, weights = [outputs], [_loss_weights(setup, batch, outputs)]
     largest = 0.0
@@ -90,16 +90,16 @@ def gradient_by_lag(setup: Setup, batch: Batch) -> Iterator[Tensor]:
                 return
 
 
-def chunked_gradients(setup: Setup, batch: Batch, lengths: list[int]) -> Iterator[Tensor]:
+def chunked_gradients(setup: PreparedAudit, batch: Batch, lengths: list[int]) -> Iterator[Tensor]:
     """For each length, the gradient when the state is detached after every so many steps.
 
     With one output per sequence the chunks are counted back from it. Otherwise that output would get only the
     remainder of the steps, which may be a single one however long the chunks are.
     """
     with unrolled(setup.modules, tracer := Tracer()):
-        outputs = setup.subject.outputs(batch.inputs, batch.lengths)
+        outputs = setup.adapter.outputs(batch.inputs, batch.lengths)
     weights, parameters = _loss_weights(setup, batch, outputs), list(setup.parameters.values())
-    origins = torch.zeros_like(batch.lengths) if setup.subject.per_step else batch.lengths
+    origins = torch.zeros_like(batch.lengths) if setup.adapter.per_step else batch.lengths
     for length in lengths:
         cuts = (torch.arange(1, batch.inputs.shape[1] + 1, device="cpu")[:, None] - origins) % length == 0
         steps, cuts = cuts.any(1).nonzero().flatten().tolist(), cuts[..., None].to(outputs.device)
@@ -122,7 +122,7 @@ def _cut(rows: Tensor, adjoint: Tensor | None) -> Tensor | None:
     return None if adjoint is None else adjoint.masked_fill(rows, 0)
 
 
-def _loss_weights(setup: Setup, batch: Batch, outputs: Tensor) -> Tensor:
+def _loss_weights(setup: PreparedAudit, batch: Batch, outputs: Tensor) -> Tensor:
     scored = setup.scoring.scored(batch)
     return -setup.scoring.residuals(batch, outputs, scored) / scored.sum()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....records.audit.margins import Margins
 from ....records.audit.parts import SparseSeries, Window
-from ..gradients.projections import Evidence
+from ..gradients.projections import GradientProjections
 from .resampling import measured_margins
 from .significance import Signal
 
@@ -20,7 +20,13 @@ def sequences_per_n(heavy: bool) -> int:
 
 
 def measured_windows(
-    evidence: Evidence, signal: Signal, sizes: Sequence[int], *, error: float, confidence: float, seed: int
+    evidence: GradientProjections,
+    signal: Signal,
+    sizes: Sequence[int],
+    *,
+    error: float,
+    confidence: float,
+    seed: int,
 ) -> tuple[tuple[Window, ...], SparseSeries]:
     """A window for each of the increasing `sizes`, and the sequences that each lag was measured to need."""
     heavy = signal.noise.heavy

@@ -14,7 +14,7 @@ _NEARLY_GAUSSIAN = 1.98
 
 
 @dataclass(frozen=True)
-class Noise:
+class GradientNoise:
     """`alphas` has the tail index in use first, then the others that the sample can't rule out."""
 
     tail: Tail
@@ -26,7 +26,7 @@ class Noise:
         return self.alphas[0] < 2
 
 
-def judge_noise(noise: Array, *, confidence: float, seed: int) -> Noise:
+def judge_noise(noise: Array, *, confidence: float, seed: int) -> GradientNoise:
     """Find one α for `noise` (sequences, lags), from the lag whose own α is the median.
 
     The lags are never pooled: they differ in scale, which would pass for a heavy tail, and share their sequences.
@@ -36,9 +36,11 @@ def judge_noise(noise: Array, *, confidence: float, seed: int) -> Noise:
         estimate = estimate_tail(typical, confidence=confidence, seed=seed)
     except ValueError as error:
         note = f"The tail of the gradient noise could not be estimated ({error}), so α = 2 is assumed."
-        return Noise(Tail(2.0, 1.0, 2.0, "inconclusive", 2.0), (2.0,), (note,))
+        return GradientNoise(Tail(2.0, 1.0, 2.0, "inconclusive", 2.0), (2.0,), (note,))
     alphas = tuple(dict.fromkeys(_plausible_alphas(estimate)))
-    return Noise(Tail(estimate.alpha, estimate.low, estimate.high, estimate.verdict, alphas[0]), alphas)
+    return GradientNoise(
+        Tail(estimate.alpha, estimate.low, estimate.high, estimate.verdict, alphas[0]), alphas
+    )
 
 
 def _plausible_alphas(estimate: TailEstimate) -> tuple[float, ...]:

@@ -32,7 +32,7 @@ class TooFewSteps(Exception):
 
 
 @dataclass(frozen=True)
-class Plant:
+class PlantedInput:
     """z as a filter over later steps. `taps[i]` serves the steps that have at least `orders[i]` later ones.
 
     `kept` is the share of the input's variance that later inputs don't reveal, and `dropped` the number of
@@ -63,7 +63,7 @@ class Plant:
         return np.take_along_axis(filtered, order[..., None], axis=2)[..., 0]
 
 
-def fit_plant(stream: Stream, direction: Array, orders: NDArray[np.int64]) -> Plant:
+def fit_plant(stream: Stream, direction: Array, orders: NDArray[np.int64]) -> PlantedInput:
     """Fit z for the lags `orders`. Every sequence must be longer than the largest."""
     reach = int(orders[-1])
     centre, covariance = _moments(stream)
@@ -75,14 +75,14 @@ def fit_plant(stream: Stream, direction: Array, orders: NDArray[np.int64]) -> Pl
         )
     basis = _white_basis(covariance, direction / variance**0.5)
     if _is_independent(stream, centre, basis, reach):
-        return Plant(centre, basis[:, :1], orders[:1], np.ones((1, 1, 1)), np.zeros(1))
+        return PlantedInput(centre, basis[:, :1], orders[:1], np.ones((1, 1, 1)), np.zeros(1))
     room = max(MOST_REGRESSORS // reach, 1)
     basis, dropped = basis[:, :room], max(basis.shape[1] - room, 0)
     moments = _WindowMoments(reach, basis.shape[1])
     for features, lengths in stream():
         moments.add(_project(features, lengths, centre, basis), lengths)
     taps, offsets, shares = map(np.array, zip(*moments.regressions(orders), strict=True))
-    return Plant(centre, basis, orders, taps, offsets, float(shares[-1]), dropped)
+    return PlantedInput(centre, basis, orders, taps, offsets, float(shares[-1]), dropped)
 
 
 def _project(features: Array, lengths: NDArray[np.int64], centre: Array, basis: Array) -> Array:

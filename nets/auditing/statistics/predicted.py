@@ -10,11 +10,11 @@ from ....base.types import Array
 from ....records.audit.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
 from ....records.audit.parts import Detectability, Fit, Window
 from .resampling import half_width
-from .significance import Law, Signal
+from .significance import Signal, SignalToNoise
 
 
 @dataclass(frozen=True)
-class Prediction:
+class PredictedSignal:
     """`laws` has the predicted margins at every lag from 1, and `gain` is m/σ under the law in use."""
 
     gain: float
@@ -43,12 +43,12 @@ def fitted_lags(signal: Signal, max_lag: int) -> NDArray[np.bool_]:
     return signal.significant & (signal.lags <= max(max_lag / 4, 1))
 
 
-def fit_gain(law: Law, values: Array, fitted: NDArray[np.bool_]) -> float:
+def fit_gain(law: SignalToNoise, values: Array, fitted: NDArray[np.bool_]) -> float:
     """Least squares on log(Δ/σ), for an envelope with `values` at the probed lags."""
     return float(np.exp(np.mean(np.log(law.ratio[fitted]) - np.log(values[fitted]))))
 
 
-def predict(signal: Signal, envelope: Array, *, error: float, confidence: float) -> Prediction | None:
+def predict(signal: Signal, envelope: Array, *, error: float, confidence: float) -> PredictedSignal | None:
     """`envelope` has a value at every lag from 0. None if there is nothing to fit the constant to.
 
     The intervals cover the uncertainty of the constant and of the tail index, and not an error of the law.
@@ -58,7 +58,7 @@ def predict(signal: Signal, envelope: Array, *, error: float, confidence: float)
     if not fitted.any() or not signal.laws[0].concentrates:
         return None
 
-    def margins(law: Law) -> Detectability:
+    def margins(law: SignalToNoise) -> Detectability:
         margin = fit_gain(law, values, fitted) * envelope[1:] / law.unit_threshold(error)
         factor = np.exp(half_width((law.replicates[:, fitted] / law.ratio[fitted]).mean(1), confidence))
         return Detectability(
@@ -66,7 +66,7 @@ def predict(signal: Signal, envelope: Array, *, error: float, confidence: float)
         )
 
     used = signal.laws[0]
-    return Prediction(
+    return PredictedSignal(
         gain=fit_gain(used, values, fitted),
         fitted=tuple(signal.lags[fitted].tolist()),
         laws=tuple(map(margins, signal.laws)),

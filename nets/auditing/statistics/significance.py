@@ -10,15 +10,15 @@ from ....base.types import Array
 from ....records.audit.margins import LEAST_ALPHA
 from ....records.audit.parts import Detectability
 from ....theory.criteria import separation
-from ..gradients.projections import Evidence
-from .noise import Noise, judge_noise, noise_scale
+from ..gradients.projections import GradientProjections
+from .noise import GradientNoise, judge_noise, noise_scale
 from .resampling import half_samples, half_width, quotient
 
 _LEVEL = 0.05
 
 
 @dataclass(frozen=True)
-class Law:
+class SignalToNoise:
     """The signal over the noise scale under one tail index, on the whole half and on its half-samples."""
 
     alpha: float
@@ -47,11 +47,11 @@ class Signal:
     spread: Array
     significant: NDArray[np.bool_]
     possible: NDArray[np.bool_]
-    noise: Noise
-    laws: tuple[Law, ...]
+    noise: GradientNoise
+    laws: tuple[SignalToNoise, ...]
 
     def detectability(self, error: float, confidence: float) -> tuple[Detectability, ...]:
-        def margins(law: Law) -> Detectability:
+        def margins(law: SignalToNoise) -> Detectability:
             spread = half_width(law.replicates, confidence)
             bands = law.ratio, law.ratio - spread, (law.ratio + spread) * self.possible
             return Detectability(
@@ -70,7 +70,7 @@ def holm(p_values: Array) -> NDArray[np.bool_]:
 
 
 def assess_signal(
-    evidence: Evidence, lags: NDArray[np.int64], envelope: Array, *, confidence: float, seed: int
+    evidence: GradientProjections, lags: NDArray[np.int64], envelope: Array, *, confidence: float, seed: int
 ) -> Signal:
     """`envelope` is the exact one, at every lag from 0."""
     shift, count = evidence.shift, len(evidence.shift)
@@ -85,10 +85,10 @@ def assess_signal(
     judged = judge_noise(noise, confidence=confidence, seed=seed)
     halves = half_samples(count, seed)
 
-    def law(alpha: float) -> Law:
+    def law(alpha: float) -> SignalToNoise:
         scale = noise_scale(noise, alpha)
         replicates = [quotient(shift[rows].mean(0), noise_scale(noise[rows], alpha)) for rows in halves]
-        return Law(alpha, scale, quotient(mean, scale), np.stack(replicates))
+        return SignalToNoise(alpha, scale, quotient(mean, scale), np.stack(replicates))
 
     spread = stats.t.ppf((1 + confidence) / 2, count - 1) * error
     return Signal(lags, mean, spread, significant, possible, judged, tuple(map(law, judged.alphas)))

@@ -25,7 +25,7 @@ _TASKS = 16
 _LAGS_AT_ONCE = 24 if DOUBLE_LANES > 4 else 48
 
 
-class _Job(ctypes.Structure):
+class _EnvelopeArguments(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_int64)
@@ -51,7 +51,7 @@ def envelope_sums(factors: Sequence[Tensor | None], lags: Sequence[int], anchors
     vectors, max_lag, parts = -(-units // DOUBLE_LANES), max(lags), 5 if len(factors) > 4 else 2
     groups = min(batch, -(-_TASKS // vectors))
     addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-    job = _Job(batch, length, units, max_lag, parts, groups, groups * vectors, *addresses)
+    job = _EnvelopeArguments(batch, length, units, max_lag, parts, groups, groups * vectors, *addresses)
     threads, marks = thread_count(job.tasks), readable(anchors)
     wanted = np.isin(np.arange(max_lag + 1), lags).astype(np.float32)
     sums = marks.new_zeros(groups, vectors, max_lag + 1, parts, 2 * DOUBLE_LANES)
@@ -63,7 +63,7 @@ def envelope_sums(factors: Sequence[Tensor | None], lags: Sequence[int], anchors
     return total.transpose(2, 1, 0, 3).reshape(parts, len(lags), -1)[..., :units]
 
 
-@kernel(record_type(_Job))
+@kernel(record_type(_EnvelopeArguments))
 def _envelope(job: Any) -> None:
     mode, vectors = flush_denormals(), job.tasks // job.groups
     scratch = job.scratch + 8 * _STRIDE * (job.length + 1) * claim(job, "next_thread")

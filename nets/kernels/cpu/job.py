@@ -37,7 +37,7 @@ _CACHED_WEIGHTS = 2**17
 _DEPTH = 64
 
 
-class Job(ctypes.Structure):
+class KernelArguments(ctypes.Structure):
     """Offsets are in floats. An address or an offset of 0 means that there is no such thing."""
 
     _fields_ = (
@@ -47,7 +47,7 @@ class Job(ctypes.Structure):
     )
 
 
-JOB = record_type(Job)
+JOB = record_type(KernelArguments)
 
 
 class Shape(NamedTuple):
@@ -61,10 +61,12 @@ class Shape(NamedTuple):
     has_norm: bool
 
 
-def lay_out(shape: Shape, *, per_sequence: bool = False) -> Job:
+def lay_out(shape: Shape, *, per_sequence: bool = False) -> KernelArguments:
     """A job with its sizes and offsets filled in."""
     units, rows, operands = shape.units, shape.rows, shape.units + shape.inputs + 1
-    job = Job(shape.batch, shape.length, shape.inputs, units, rows, operands, per_sequence=per_sequence)
+    job = KernelArguments(
+        shape.batch, shape.length, shape.inputs, units, rows, operands, per_sequence=per_sequence
+    )
     job.parameters = rows * operands + 2 * units * shape.has_norm
     job.chunks = _count_chunks(shape.batch, rows * operands)
     job.chunk_rows = -(-shape.batch // job.chunks)
@@ -99,7 +101,7 @@ def _count_chunks(batch: int, weights: int) -> int:
     return 1 if batch <= TILE_ROWS else 2 * -(-batch // (2 * most))
 
 
-def _place(job: Job, start: int, sizes: dict[str, int]) -> int:
+def _place(job: KernelArguments, start: int, sizes: dict[str, int]) -> int:
     end = _whole_lines(start)
     for name, size in sizes.items():
         setattr(job, name, end if size else 0)

@@ -12,7 +12,7 @@ from ..weights import NAMES, Tensors, needs_plain_step, step_by_step, weights_of
 from .backward import backward
 from .compiling import Kernel
 from .forward import forward
-from .job import Job, Shape, lay_out
+from .job import KernelArguments, Shape, lay_out
 from .matrices import product
 from .memory import empty, readable, scratch
 from .steps import STEPS
@@ -36,7 +36,7 @@ class _Passes:
 
     def forward(self, x: Tensor, weights: Tensors, *, keep: bool, parts: int = 1) -> tuple[Tensor, State]:
         """The tape, which serves a backward pass only if `keep`, and the first `parts` parts of the state."""
-        job, x = Job.from_buffer_copy(self._jobs[0]), readable(x)
+        job, x = KernelArguments.from_buffer_copy(self._jobs[0]), readable(x)
         if not keep:
             job.records = 2
         tape = empty(job.batch * job.records * job.stride)
@@ -57,7 +57,7 @@ class _Passes:
         d_x: Tensor | None = None,
     ) -> list[Tensor]:
         """The gradient for each of the weights. The one for the input goes into `d_x`."""
-        job = Job.from_buffer_copy(self._jobs[bool(per_sequence)])
+        job = KernelArguments.from_buffer_copy(self._jobs[bool(per_sequence)])
         leading = (job.batch,) if per_sequence else ()
         result = empty(*leading, job.parameters)
         if per_sequence:
@@ -71,7 +71,7 @@ class _Passes:
         return [w.view(*leading, job.rows, job.inputs), u.view(*leading, job.rows, job.units), *vectors]
 
     def adjoints(self, tape: Tensor, weights: Tensors, d_hidden: Tensor) -> State:
-        job = Job.from_buffer_copy(self._jobs[0])
+        job = KernelArguments.from_buffer_copy(self._jobs[0])
         adjoints = tuple(empty(*self.state_shape) for _ in range(self.parts))
         job.hidden_adjoint = adjoints[0].data_ptr()
         if self.parts == 2:
@@ -79,14 +79,14 @@ class _Passes:
         self._run_backward(job, tape, weights, d_hidden)
         return adjoints
 
-    def _run_backward(self, job: Job, tape: Tensor, weights: Tensors, d_hidden: Tensor) -> None:
+    def _run_backward(self, job: KernelArguments, tape: Tensor, weights: Tensors, d_hidden: Tensor) -> None:
         if d_hidden.shape != self.state_shape:
             raise ValueError(f"d_hidden must have the shape {self.state_shape}, got {tuple(d_hidden.shape)}")
         d_hidden = readable(d_hidden)
         job.d_hidden, job.step = d_hidden.data_ptr(), self._steps[1].address
         self._run(backward, job, tape, weights)
 
-    def _run(self, kernel: Kernel, job: Job, tape: Tensor, weights: Tensors) -> None:
+    def _run(self, kernel: Kernel, job: KernelArguments, tape: Tensor, weights: Tensors) -> None:
         # The kernels see only addresses, so this check is all that keeps them within the weights.
         for name, weight, shape in zip(NAMES, weights, self.weight_shapes, strict=False):
             if weight.shape != shape or weight.dtype is not torch.float32 or not weight.is_cpu:

@@ -35,7 +35,7 @@ _INTEGERS = (
 )
 
 
-class _Job(ctypes.Structure):
+class _ReadoutArguments(ctypes.Structure):
     """Going backward, `y` holds the derivative for the outputs, and `total` receives those for weight and bias."""
 
     _fields_ = tuple((name, ctypes.c_int64) for name in _INTEGERS.split())
@@ -48,7 +48,7 @@ class Readout(torch.autograd.Function):
     def forward(context: Any, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         context.save_for_backward(h, weight)
         y = empty(*h.shape[:-1], len(weight))
-        _run(_Job(bias=bias.data_ptr(), y=y.data_ptr()), h, weight)
+        _run(_ReadoutArguments(bias=bias.data_ptr(), y=y.data_ptr()), h, weight)
         return y
 
     @staticmethod
@@ -59,12 +59,12 @@ class Readout(torch.autograd.Function):
             flat = d_y.reshape(-1, outputs)
             return d_y @ weight, flat.T @ h.reshape(-1, units), flat.sum(0)
         d_y, d_h, total = readable(d_y), empty(*h.shape), empty(outputs * (units + 1))
-        _run(_Job(y=d_y.data_ptr(), d_h=d_h.data_ptr(), total=total.data_ptr()), h, weight)
+        _run(_ReadoutArguments(y=d_y.data_ptr(), d_h=d_h.data_ptr(), total=total.data_ptr()), h, weight)
         d_weight, d_bias = total.split_with_sizes([outputs * units, outputs])
         return d_h, d_weight.view(outputs, units), d_bias
 
 
-def _run(job: _Job, h: Tensor, weight: Tensor) -> None:
+def _run(job: _ReadoutArguments, h: Tensor, weight: Tensor) -> None:
     outputs, units = weight.shape
     job.rows, job.units, job.outputs = h.numel() // units, units, outputs
     job.chunks = chunks = min(-(-job.rows // _LEAST_CHUNK), _MOST_CHUNKS)
@@ -84,7 +84,7 @@ def _run(job: _Job, h: Tensor, weight: Tensor) -> None:
     launch(_readout, job, threads)
 
 
-@kernel(record_type(_Job))
+@kernel(record_type(_ReadoutArguments))
 def _readout(job: Any) -> None:
     chunk = claim(job, "next_chunk")
     if chunk >= job.chunks:

@@ -52,11 +52,11 @@ def differentiable(engine: Engine, cell: Cell, x: Tensor) -> Tensor:
     weights = weights_of(cell)
     with _own_precision(x):
         if torch.is_grad_enabled() and any(source.requires_grad for source in (x, *weights)):
-            return _Recurrence.apply(engine, cell, x, *weights)
+            return _GpuRecurrence.apply(engine, cell, x, *weights)
         return engine.forward(x, weights, keep=False)[0][0]
 
 
-class _Recurrence(torch.autograd.Function):
+class _GpuRecurrence(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, engine: Engine, cell: Cell, x: Tensor, *weights: Tensor) -> Tensor:
         states, saved = engine.forward(x, weights, keep=True)

@@ -4,22 +4,22 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ....figures.report.page import Table
+from ....figures.report.page import ReportTable
 from ..findings import Results
 from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD
 
 
-def verdicts(results: Results) -> Table:
+def verdicts(results: Results) -> ReportTable:
     rows = [{"claim": number, **each} for number, each in enumerate(results.verdicts, 1)]
-    return Table("verdicts", pd.DataFrame(rows), "Each claim under each instrument that decides it.")
+    return ReportTable("verdicts", pd.DataFrame(rows), "Each claim under each instrument that decides it.")
 
 
-def checks(results: Results) -> Table:
+def checks(results: Results) -> ReportTable:
     caption = "Each part of each claim. Parts that are not decisive only inform."
-    return Table("checks", pd.DataFrame(map(asdict, results.checks)), caption, folded=True)
+    return ReportTable("checks", pd.DataFrame(map(asdict, results.checks)), caption, folded=True)
 
 
-def readings(results: Results) -> Table:
+def readings(results: Results) -> ReportTable:
     names = ("cell", "optimizer", "seed", "instrument", "shape", "decay_length", "spread", "alpha")
     rows = [
         {name: getattr(reading, name) for name in names}
@@ -27,12 +27,12 @@ def readings(results: Results) -> Table:
         | {name: getattr(reading.windows[-1], name) for name in ("n", "lag", "status")}
         for reading in results.readings
     ]
-    return Table(
+    return ReportTable(
         "readings", pd.DataFrame(rows), "Each net under each instrument, with its last window.", folded=True
     )
 
 
-def tails(results: Results) -> Table:
+def tails(results: Results) -> ReportTable:
     rows = [
         {"cell": run.cell, "seed": run.seed, "counted": run.controlled}
         | {"alpha": case.alpha, "clipped": case.clipped, "gradient alpha": case.tail.alpha}
@@ -42,10 +42,10 @@ def tails(results: Results) -> Table:
         for case in run.cases
         for window in case.windows
     ]
-    return Table("heavy-tails", pd.DataFrame(rows), "The windows under each label noise.", folded=True)
+    return ReportTable("heavy-tails", pd.DataFrame(rows), "The windows under each label noise.", folded=True)
 
 
-def predictors(results: Results) -> Table:
+def predictors(results: Results) -> ReportTable:
     rows = [
         {
             "predictor": each.name,
@@ -61,10 +61,10 @@ def predictors(results: Results) -> Table:
     caption = (
         "Balanced accuracies, where guessing gets 0.5. The counts are of the lags of its held-out tasks."
     )
-    return Table("predictors", pd.DataFrame(rows), caption)
+    return ReportTable("predictors", pd.DataFrame(rows), caption)
 
 
-def lags(results: Results) -> Table:
+def lags(results: Results) -> ReportTable:
     names = ("lag", "weight", "share", "initial margin", "early margin", "best step's share")
     rows = [
         {"task": run.task, "held out": run.held_out, "cell": run.cell, "seed": run.seed, "n": run.n}
@@ -73,10 +73,10 @@ def lags(results: Results) -> Table:
         for values in zip(run.lags, run.weights, run.shares, run.initial, run.early, run.focus, strict=True)
     ]
     caption = "Each lag of each net. The margins are those of one sequence, and grow as √N."
-    return Table("learnt-lags", pd.DataFrame(rows), caption, folded=True)
+    return ReportTable("learnt-lags", pd.DataFrame(rows), caption, folded=True)
 
 
-def nulls(results: Results) -> Table:
+def nulls(results: Results) -> ReportTable:
     rows = [
         {
             "cell": run.cell,
@@ -95,4 +95,4 @@ def nulls(results: Results) -> Table:
         for run in results.nulls
     ]
     caption = f"Targets of pure noise. The paper's windows, and the one without memory, are at N = {results.null_n:,}."
-    return Table("null", pd.DataFrame(rows), caption)
+    return ReportTable("null", pd.DataFrame(rows), caption)

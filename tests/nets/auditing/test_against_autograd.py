@@ -9,7 +9,7 @@ from torch import nn
 from torch.autograd.functional import jacobian
 
 from learnwindow import nets
-from learnwindow.nets.adapter.preserving import borrowed
+from learnwindow.nets.adapter.preserving import preserved
 from learnwindow.nets.auditing.gradients.projections import choose_plant, collect_evidence
 from learnwindow.nets.auditing.gradients.truncation import gradient_by_lag
 from learnwindow.nets.auditing.preparation import prepare
@@ -140,7 +140,7 @@ def test_evidence_equals_each_sequences_own_gradient(name, models, noise):
     if name == "once differentiable":
         model.head.register_forward_pre_hook(lambda _, given: Twice.apply(given[0]))
     (x, y), lags = noise(12, 30, 2), np.array([1, 3])
-    with borrowed(model):
+    with preserved(model):
         setup = prepare(model, x, y, max_lag=3, strength=0.5)
         plant = choose_plant(setup, np.array([1.0, 0.0]), lags)
         evidence = collect_evidence(setup, plant, lags)
@@ -165,7 +165,7 @@ def test_evidence_equals_each_sequences_own_gradient(name, models, noise):
 def test_lag_parts_sum_to_the_gradient(name, models, noise):
     model = nn.Sequential(nn.Linear(3, 2), models.Wrapped(RNNS[name](), 2)).double()
     x, y = (part.double() for part in noise(5, 9, 3, 2))
-    with borrowed(model):
+    with preserved(model):
         setup = prepare(model, x, y, max_lag=4)
         total = sum(gradient_by_lag(setup, next(setup.batches(0, 5))))
     assert torch.allclose(total, flat_gradient(0.5 * (model(x) - y).square().sum(2).mean(), model), atol=1e-8)
