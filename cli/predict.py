@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..base.status import Status
 from . import options, output
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def _marked(value: float, log10: float, status: str) -> str:
     text = (
         _count(value) if math.isfinite(value) else f"10^{log10:.6g}" if math.isfinite(log10) else "infinite"
     )
-    return {"at_least": f"at least {text}", "extrapolated": f"{text} (extrapolated)"}.get(status, text)
+    return {Status.AT_LEAST: f"at least {text}", "extrapolated": f"{text} (extrapolated)"}.get(status, text)
 
 
 def _notes(f: Envelope, windows: list[WindowRow], regime: RegimeFit | None, plot: Path | None) -> list[str]:
@@ -131,11 +132,11 @@ def _notes(f: Envelope, windows: list[WindowRow], regime: RegimeFit | None, plot
         notes.append(
             f"The file runs from f({first:g}) = {f.values[0]:.4g} to f({last:g}) = {f.values[-1]:.4g}."
         )
-        if first > 1 and any(row.status == "none" for row in windows):
+        if first > 1 and any(row.status == Status.NONE for row in windows):
             notes.append(f"A window of 0 says nothing about the lags under {first:g}: add shorter lags.")
     if regime:
         notes.append(regime.statement)
-    if regime is None and any(row.status == "at_least" for row in windows):
+    if regime is None and any(row.status == Status.AT_LEAST for row in windows):
         notes.append(
             "A window that reaches the last lag is a lower bound: add longer lags, or --extrapolate."
         )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..base.status import Status
 from .interruption import resumable
 from .options import Device, Json, Out, Scheduler, Time, Workers, names
 from .output import print_json, print_table, print_text, progress_bars
@@ -101,7 +102,7 @@ def _entry(window: Mapping[str, Any] | None) -> str | None:
     if window is None:
         return None
     lag, low, high = window["lag"], window["low"], window["high"]
-    if window["status"] == "at_least":
+    if window["status"] == Status.AT_LEAST:
         return f">= {lag}"
     interval = "" if low == high else f" ({low}+)" if high is None else f" ({low}-{high})"
     return f"{lag or 'none'}{interval}"

@@ -14,6 +14,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from ..base.status import Status
 from ..records.memory import CHANCE, LEARNT, AuditedRun, Capacity, EchoRun, LinearRun, Recall, StackRun
 from ..theory.capacity import LinearCapacity
 from .audit import marks
@@ -275,8 +276,8 @@ def stored_and_detected_figure(runs: Sequence[AuditedRun]) -> Figure:
 
 def _needs(ax: Axes, run: AuditedRun, look: style.Look) -> None:
     needs = [need for need in map(run.audit.sequences_needed, run.audit.lags) if need.n is not None]
-    known = [need for need in needs if need.status == "resolved"]
-    bounds = [need for need in needs if need.status != "resolved"]
+    known = [need for need in needs if need.status == Status.RESOLVED]
+    bounds = [need for need in needs if need.status != Status.RESOLVED]
     for rows, marker in ((known, look.marker), (bounds, "^")):
         options = marks.dots(look.colour, marker, hollow=rows is bounds, size=3.8)
         ax.plot([need.lag for need in rows], style.floats(need.n for need in rows), **options)

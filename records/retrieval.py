@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..base.status import Status
 from .audit.aggregate import over_seeds
 from .audit.parts import Window
 
@@ -44,7 +45,7 @@ class SampleComplexity:
     n: int
     low: int
     high: int | None
-    status: Literal["resolved", "at_least"]
+    status: Status
     threshold: float
     learning_rate: float
     runs: tuple[LearningCurve, ...] = field(repr=False)
@@ -62,7 +63,7 @@ class SampleComplexity:
             n=median.lag or 0,
             low=median.low or 0,
             high=median.high,
-            status="at_least" if median.status == "at_least" else "resolved",
+            status=Status.AT_LEAST if median.status == Status.AT_LEAST else Status.RESOLVED,
             threshold=threshold,
             learning_rate=runs[0].learning_rate,
             runs=tuple(runs),
@@ -77,10 +78,10 @@ class SampleComplexity:
 
     def as_window(self) -> Window:
         """The count in the form of a window, whose bounds are aggregated and drawn by the same rules."""
-        return _as_window(self.n, self.low, self.high, self.status == "resolved")
+        return _as_window(self.n, self.low, self.high, self.status == Status.RESOLVED)
 
     def __str__(self) -> str:
-        if self.status == "at_least":
+        if self.status == Status.AT_LEAST:
             return f"at least {self.n:,}"
         if self.high is None:
             return f"{self.n:,} ({self.low:,} to no upper end)"
@@ -88,7 +89,7 @@ class SampleComplexity:
 
 
 def _as_window(n: int, low: int, high: int | None, resolved: bool) -> Window:
-    return Window(1, n, low, high, "resolved" if resolved else "at_least")
+    return Window(1, n, low, high, Status.RESOLVED if resolved else Status.AT_LEAST)
 
 
 Experiment = Literal["lengths", "simple", "heads"]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_count, check_positive
+from ..base.status import Status
 from ..base.types import Array
 from .criteria import log_required_samples, separation
 from .envelopes.formulas import (
@@ -113,7 +114,7 @@ class Prediction:
 
     def samples(self, lag: float) -> SamplesRow:
         lag = check_count("lag", lag)
-        source, status = self.envelope, "resolved"
+        source, status = self.envelope, Status.RESOLVED
         if self.beyond is not None and self.envelope._ends_at(lag - 1):
             source, status = self.beyond, "extrapolated"
         options = asdict(self.noise)
@@ -135,14 +136,14 @@ class Prediction:
             math.nan if one.lag == 0 else one.log10_lag if one.lag > 1e9 else math.log10(one.unrounded)
             for one, _ in found
         ]
-        measured = np.array([status in ("resolved", "none") for _, status in found])
+        measured = np.array([status in (Status.RESOLVED, Status.NONE) for _, status in found])
         return ScalingCurve(
             self.noise.alpha, self.noise.criterion, np.asarray(n, dtype=float), np.array(logs), measured
         )
 
     def _window(self, n: float) -> tuple[PredictedWindow, str]:
         found = window(self.envelope, n, **asdict(self.noise))
-        if found.status == "at_least" and self.beyond is not None:
+        if found.status == Status.AT_LEAST and self.beyond is not None:
             further = window(self.beyond, n, **asdict(self.noise))
             if further.unrounded > found.unrounded:
                 return further, "extrapolated"

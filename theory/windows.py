@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ..base.checks import check_positive
+from ..base.status import Status
 from .criteria import log_detectable_signal
 from .envelopes.custom import as_envelope
 from .envelopes.formulas import exp_or_inf
@@ -32,7 +33,7 @@ class PredictedWindow:
 
     lag: int | float
     log10_lag: float
-    status: Literal["resolved", "at_least", "none"]
+    status: Status
     unrounded: float
 
 
@@ -75,8 +76,8 @@ def window(
         if lag and not f.log(lag) >= log_threshold:
             lag -= 1
         if lag == 0:
-            return PredictedWindow(0, -math.inf, "none", unrounded)
+            return PredictedWindow(0, -math.inf, Status.NONE, unrounded)
         if math.isclose(unrounded, lag, rel_tol=_TIE):
             unrounded = float(lag)
     log10_lag = math.log10(lag) if lag < math.inf else log_reach / math.log(10)
-    return PredictedWindow(lag, log10_lag, "at_least" if f._ends_at(lag) else "resolved", unrounded)
+    return PredictedWindow(lag, log10_lag, Status.AT_LEAST if f._ends_at(lag) else Status.RESOLVED, unrounded)

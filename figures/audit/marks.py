@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from ...base.status import Status
 from ...records.audit.parts import Window
 from ...records.audit.result import AuditResult
 from ..core import style
@@ -91,7 +92,7 @@ def windows(
     known = [(place, row) for place, row in zip(places, rows, strict=True) if row.lag is not None]
     hollow, order = kind != "measured", -1 if sideways else 1
     for is_bound, marker in ((False, look.marker), (True, ">" if sideways else "^")):
-        points = [(place, row.lag) for place, row in known if (row.status == "at_least") == is_bound]
+        points = [(place, row.lag) for place, row in known if (row.status == Status.AT_LEAST) == is_bound]
         if points:
             options = dots(look.colour, marker, hollow=hollow, size=size)
             ax.plot(*np.array(points).T[::order], gid=kind + " bound" * is_bound, **options)
@@ -100,7 +101,9 @@ def windows(
 
     bars = [(place, row.lag if row.low is None else row.low, row.high or row.lag) for place, row in known]
     open_ends = [
-        (place, row.lag, ceiling) for place, row in known if row.high is None and row.status != "at_least"
+        (place, row.lag, ceiling)
+        for place, row in known
+        if row.high is None and row.status != Status.AT_LEAST
     ]
     draw: Callable[..., Any] = ax.hlines if sideways else ax.vlines
     for spans, pattern in ((bars, "solid"), (open_ends, "dotted")):
@@ -108,7 +111,11 @@ def windows(
             draw(*np.array(spans).T, colors=[look.colour], linestyles=pattern, linewidth=1, zorder=3)
     # Caps wider than the marker keep an interval visible where it is shorter than the marker is tall.
     ends = [
-        (place, end) for place, row in known if row.status == "resolved" for end in (row.low, row.high) if end
+        (place, end)
+        for place, row in known
+        if row.status == Status.RESOLVED
+        for end in (row.low, row.high)
+        if end
     ]
     if ends and size >= 5:
         cap: dict[str, Any] = {

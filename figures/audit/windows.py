@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from ...base.status import Status
 from ...records.audit.result import AuditResult
 from ..core import style
 from . import marks
@@ -61,7 +62,7 @@ def plot_measured(result: Results, ax: Axes | None = None) -> Axes:
         _frame(ax, keys, groups, size=4)
         for group, shift in zip(groups, _shifts(groups), strict=True):
             rows = group.windows("measured")
-            lags = style.floats(None if row.status == "at_least" else row.lag for row in rows)
+            lags = style.floats(None if row.status == Status.AT_LEAST else row.lag for row in rows)
             ax.plot([row.n * shift for row in rows], lags, color=group.look.colour, linewidth=0.7)
         keys.show(ax)
     return ax

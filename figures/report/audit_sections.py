@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from ...base.status import Status
 from ...records.audit.parts import Tail
 from ...records.audit.result import AuditResult
 from ..core.style import cell_name
@@ -89,7 +90,9 @@ def detail_sections(models: Models) -> list[Section]:
 
 def _limits(result: AuditResult) -> list[str | None]:
     """The reason for the first window of each status that is not resolved."""
-    first = {row.status: row.reason for row in reversed(result.windows.measured) if row.status != "resolved"}
+    first = {
+        row.status: row.reason for row in reversed(result.windows.measured) if row.status != Status.RESOLVED
+    }
     return list(first.values())
 
 

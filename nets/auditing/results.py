@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...base.status import Status
 from ...records.audit.margins import margins_at, sequences_for
 from ...records.audit.parts import (
     Curves,
@@ -64,7 +65,7 @@ def without_windows(findings: Measurements, request: Request, needed: int) -> Au
     setup, envelopes, lags = findings.setup, findings.envelopes, findings.lags
     sizes = request.sizes or (setup.count,)
     reason = f"Any window takes at least {needed:,} sequences, and there are {setup.count:,}: supply more."
-    rows = tuple(Window(size, None, None, None, "too_few_sequences", reason) for size in sizes)
+    rows = tuple(Window(size, None, None, None, Status.TOO_FEW_SEQUENCES, reason) for size in sizes)
     measured = tuple(
         too_few(row.n, more)
         if request.sizes and (more := 2 * row.n * sequences_per_n(False)) > needed

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from ...base.status import Status
 from .margins import relative_errors
 from .parts import Window
 from .result import AuditResult
@@ -32,12 +33,12 @@ def over_seeds(windows: Sequence[Window]) -> Window:
     ceilings = sorted(_ceiling(window) for window in windows)
     lag, high = floors[middle], None if math.isinf(ceilings[-1]) else floors[-1]
     if ceilings[middle] == lag:
-        reason = None if lag else _reason(windows, "none")
-        return Window(n, lag, floors[0], high, "resolved" if lag else "none", reason)
-    lacking = _reason(windows, "too_few_sequences")
+        reason = None if lag else _reason(windows, Status.NONE)
+        return Window(n, lag, floors[0], high, Status.RESOLVED if lag else Status.NONE, reason)
+    lacking = _reason(windows, Status.TOO_FEW_SEQUENCES)
     if lag == 0 and any(window.lag is None for window in windows):
-        return Window(n, None, None, None, "too_few_sequences", lacking)
-    return Window(n, lag, floors[0], None, "at_least", _reason(windows, "at_least") or lacking)
+        return Window(n, None, None, None, Status.TOO_FEW_SEQUENCES, lacking)
+    return Window(n, lag, floors[0], None, Status.AT_LEAST, _reason(windows, Status.AT_LEAST) or lacking)
 
 
 def windows_over_seeds(results: Iterable[AuditResult], kind: str) -> tuple[Window, ...]:
@@ -58,7 +59,7 @@ def prediction_errors(result: AuditResult, kind: str) -> list[float]:
 
 
 def _ceiling(window: Window) -> float:
-    return math.inf if window.lag is None or window.status == "at_least" else window.lag
+    return math.inf if window.lag is None or window.status == Status.AT_LEAST else window.lag
 
 
 def _reason(windows: Sequence[Window], status: str) -> str | None:

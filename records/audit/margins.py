@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...base.status import Status
 from ...base.types import Array
 from .parts import Detectability, Window
 
@@ -42,14 +43,14 @@ class Margins:
         missed = tuple(self.lags[(self.lags < lag) & ~detected].tolist())
         doubtful = self.lags[(self.lags > lag) & ~self.counted & (self.high >= 1)]
         if lag == 0:
-            return Window(n, 0, 0, high, "none", self._why_none(n, len(doubtful) > 0))
+            return Window(n, 0, 0, high, Status.NONE, self._why_none(n, len(doubtful) > 0))
         if lag == self.lags[-1]:
             reason = f"The window reaches the largest lag probed, {lag}: raise max_lag."
-            return Window(n, lag, low, None, "at_least", reason, missed)
+            return Window(n, lag, low, None, Status.AT_LEAST, reason, missed)
         if len(doubtful):
             reason = f"At lag {doubtful[0]} the audit can neither show a signal nor rule it out: audit more sequences."
-            return Window(n, lag, low, high, "at_least", reason, missed)
-        return Window(n, lag, low, high, "resolved", None, missed)
+            return Window(n, lag, low, high, Status.AT_LEAST, reason, missed)
+        return Window(n, lag, low, high, Status.RESOLVED, None, missed)
 
     def _reach(self, margin: Array, counted: NDArray[np.bool_] | None = None) -> float:
         """The last lag with a margin of 1, interpolated on a logarithmic scale if the next one counts too."""
@@ -108,5 +109,5 @@ def relative_errors(predicted: Sequence[Window], measured: Sequence[Window], las
     return [
         guess.lag / truth.lag - 1
         for guess, truth in zip(predicted, measured, strict=True)
-        if truth.status == "resolved" and truth.lag and truth.lag > last_fitted and guess.lag is not None
+        if truth.status == Status.RESOLVED and truth.lag and truth.lag > last_fitted and guess.lag is not None
     ]

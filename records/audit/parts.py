@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["resolved", "at_least", "none", "too_few_sequences"]
+from ...base.status import Status
+
 TailVerdict = Literal["gaussian", "stable", "not_stable", "inconclusive"]
 Series = tuple[float, ...]
 SparseSeries = tuple[float | None, ...]
@@ -31,9 +32,9 @@ class Window:
     def __str__(self) -> str:
         if self.lag is None:
             return "too few sequences"
-        if self.status == "at_least":
+        if self.status == Status.AT_LEAST:
             return f"at least {self.lag}"
-        value = "none" if self.status == "none" else str(self.lag)
+        value = "none" if self.status == Status.NONE else str(self.lag)
         if self.high is None:
             return f"{value} ({self.low} or more)"
         return value if self.low == self.high else f"{value} ({self.low} to {self.high})"
@@ -112,7 +113,7 @@ class Need:
     predicted: int | None = None
 
     def __str__(self) -> str:
-        if self.status == "resolved":
+        if self.status == Status.RESOLVED:
             return f"Lag {self.lag} takes about {_count(self.n)} sequences ({_count(self.low)} to {_count(self.high)})."
         bound = "" if self.n is None else f"Lag {self.lag} takes at least {_count(self.n)} sequences. "
         guess = "" if self.predicted is None else f" The envelope suggests about {_count(self.predicted)}."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import check_between, check_choice, check_count
+from ...base.status import Status
 from ...base.types import PathLike
 from ...theory.criteria import separation
 from ..storage.documents import load, parse, save
@@ -88,7 +89,7 @@ class AuditResult:
             if row.n == n and row.lag is not None:
                 return row
         if not self.detectability:
-            return Window(n, None, None, None, "too_few_sequences", self.windows.from_signal[0].reason)
+            return Window(n, None, None, None, Status.TOO_FEW_SEQUENCES, self.windows.from_signal[0].reason)
         return margins_at(n, self.lags, self.detectability, self.significant).window(n)
 
     def sequences_needed(self, lag: int) -> Need:
@@ -100,9 +101,9 @@ class AuditResult:
                 "audit again with a max_lag that covers it"
             )
         if not self.detectability:
-            return Need(lag, None, None, None, "too_few_sequences", self.windows.from_signal[0].reason)
+            return Need(lag, None, None, None, Status.TOO_FEW_SEQUENCES, self.windows.from_signal[0].reason)
         if self.detectability[0].alpha < LEAST_ALPHA:
-            return Need(lag, None, None, None, "none", NO_CONCENTRATION)
+            return Need(lag, None, None, None, Status.NONE, NO_CONCENTRATION)
         laws, predicted = self.detectability, self._predicted_need(lag)
         n = _whole(sequences_for(self._at(lag, laws[0].margin), laws[0].alpha))
         fewest = [_whole(sequences_for(self._at(lag, law.high), law.alpha)) for law in laws]
@@ -110,19 +111,19 @@ class AuditResult:
         low = min(filter(None, fewest), default=None)
         if n is not None and np.interp(lag, self.lags, self.significant) == 1:
             high = max(filter(None, most)) if all(most) else None
-            return Need(lag, n, low, high, "resolved", None, predicted)
+            return Need(lag, n, low, high, Status.RESOLVED, None, predicted)
         if low is None:
             return Need(
                 lag,
                 None,
                 None,
                 None,
-                "none",
+                Status.NONE,
                 f"The audit found no sign that the model can learn lag {lag}.",
                 predicted,
             )
         reason = "Its signal is too weak for this audit to measure: audit more sequences."
-        return Need(lag, low, low, None, "at_least", reason, predicted)
+        return Need(lag, low, low, None, Status.AT_LEAST, reason, predicted)
 
     def truncation_length(self, bias: float = 0.1, *, scheme: str = "chunked") -> int:
         """The shortest truncation from which on the gradient's relative bias stays within `bias`.

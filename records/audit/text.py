@@ -6,6 +6,7 @@ import html
 import textwrap
 from typing import TYPE_CHECKING
 
+from ...base.status import Status
 from .margins import LEAST_ALPHA
 from .parts import WINDOW_KINDS, Tail
 
@@ -67,13 +68,13 @@ def _answer(result: AuditResult) -> str:
     window, start = result.window(), f"With {result.sequences:,} sequences,"
     if window.lag is None:
         return f"Only the envelope could be measured. {window.reason}"
-    if window.status == "none":
+    if window.status == Status.NONE:
         return (
             f"{start} this model detects no dependency on earlier inputs. {window.reason}{_easiest(result)}"
         )
     ends = f"from {window.low}" if window.high is None else f"{window.low} to {window.high}"
     reach = f"{window.lag} step{'s' * (window.lag != 1)} back ({result.confidence:.0%} interval {ends})"
-    bound = "up to" if window.status == "resolved" else "at least"
+    bound = "up to" if window.status == Status.RESOLVED else "at least"
     answer = f"{start} this model can learn dependencies {bound} {reach}."
     return " ".join(filter(None, [answer, _gaps(window.undetected), window.reason]))
 

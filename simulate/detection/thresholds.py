@@ -5,10 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress
+from ...base.status import Status
 from ...base.types import Array
 from ...theory import criteria
 from ...theory.envelopes.crossing import last_crossing
@@ -45,7 +46,7 @@ class SimulatedWindow:
     lag: int | float
     low: int | float
     high: int | float
-    status: Literal["resolved", "at_least", "none"]
+    status: Status
     signal: float
     shortcut: bool
 
@@ -200,9 +201,11 @@ def window_of(
     levels = (math.log(value) - math.log(gain) for value in (signal.value, signal.high, signal.low))
     lag, low, high = (_whole(last_crossing(f.log, level)) for level in levels)
     if lag == 0:
-        return SimulatedWindow(n, lag, low, high, "none", signal.value, shortcut)
+        return SimulatedWindow(n, lag, low, high, Status.NONE, signal.value, shortcut)
     ended = lag >= 0.999e300 or math.isnan(f.log(lag + 1))
-    return SimulatedWindow(n, lag, low, high, "at_least" if ended else "resolved", signal.value, shortcut)
+    return SimulatedWindow(
+        n, lag, low, high, Status.AT_LEAST if ended else Status.RESOLVED, signal.value, shortcut
+    )
 
 
 def _whole(lag: float) -> int | float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...base.status import Status
 from ...records.audit.parts import Series, SparseSeries, Tail, Window
 from ...records.audit.result import AuditResult
 
@@ -32,8 +33,8 @@ class PaperStatistic:
         """The largest lag detected. The paper's estimator gives no interval."""
         lag = int(np.max(self.lags, where=self.strength(n) > threshold, initial=0))
         if lag == self.lags[-1]:
-            return Window(n, lag, lag, None, "at_least", "The window reaches the largest lag probed.")
-        return Window(n, lag, lag, lag, "resolved" if lag else "none")
+            return Window(n, lag, lag, None, Status.AT_LEAST, "The window reaches the largest lag probed.")
+        return Window(n, lag, lag, lag, Status.RESOLVED if lag else Status.NONE)
 
     def required(self, threshold: float = LATEST_THRESHOLD) -> SparseSeries:
         """The N at which each lag reaches the threshold."""

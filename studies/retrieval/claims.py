@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...base.status import Status
 from ...records.claims import Claim, Verdict
 from ...records.retrieval import (
     LEARNERS,
@@ -82,7 +83,7 @@ class GrowthExponent:
             return (math.log(after) - math.log(before)) / math.log(long.length / short.length)
 
         first, last = short.needed, long.needed
-        median = exponent(first.n, last.n) if first.status == last.status == "resolved" else None
+        median = exponent(first.n, last.n) if first.status == last.status == Status.RESOLVED else None
         low, high = exponent(_upper(first), last.low), exponent(first.low, _upper(last))
         counts = f"{first} at N = {short.length}, {last} at N = {long.length}"
         return cls(median, low, high, f"{counts}: {_exponent_text(median, low, high)}")
@@ -157,7 +158,7 @@ def _enough_heads(by_heads: Sequence[Measurement], q: int) -> Claim:
         "q heads suffice",
         f"the median seed gets below an error of {needed.threshold:.3g}; a cap can't refute this",
         f"{reached} of {len(needed.runs)} seeds, with {needed} prompts",
-        _verdict(needed.status == "resolved", False),
+        _verdict(needed.status == Status.RESOLVED, False),
     )
 
 
@@ -166,7 +167,7 @@ def _too_few_heads(by_heads: Sequence[Measurement], q: int) -> Claim:
     few = [m.needed for m in by_heads if (m.heads or 0) < q]
     runs = [run for needed in few for run in (*needed.tuning, *needed.runs)]
     reached, tried = sum(run.reached for run in runs), min(needed.n for needed in few)
-    fair = enough.status == "resolved" and tried >= HEAD_START * enough.n
+    fair = enough.status == Status.RESOLVED and tried >= HEAD_START * enough.n
     return Claim(
         f"At q = {q}, fewer heads do not",
         "at least q heads are needed",

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...base.status import Status
 from ...figures.audit import marks
 from ...figures.core import style
 from ...records.retrieval import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
@@ -89,11 +90,11 @@ def _counts(
 ) -> None:
     """Medians with their ranges. The line is dotted where it may pass through a lower bound."""
     counts = [m.needed for m in measured]
-    resolved = style.positive(each.n if each.status == "resolved" else None for each in counts)
+    resolved = style.positive(each.n if each.status == Status.RESOLVED else None for each in counts)
     ax.plot(places, style.positive(each.n for each in counts), color=look.colour, linestyle=":", linewidth=1)
     ax.plot(places, resolved, color=look.colour)
     marks.windows(ax, marks.Keys(), places, [each.as_window() for each in counts], look, ceiling=ceiling)
-    if any(each.status == "at_least" for each in counts):
+    if any(each.status == Status.AT_LEAST for each in counts):
         keys.marker("lower bound", "^")
 
 

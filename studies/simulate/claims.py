@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ...base.status import Status
 from ...records.claims import Claim, Verdict
 from ...theory.criteria import required_samples
 from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
@@ -64,7 +65,7 @@ def windows(curves: Sequence[WindowCurve]) -> list[Claim]:
         point.predicted is not None and point.low <= point.predicted <= point.high
         for curve in curves
         for point in curve.points
-        if curve.detector == "mean" and not point.shortcut and point.status != "at_least"
+        if curve.detector == "mean" and not point.shortcut and point.status != Status.AT_LEAST
         if point.high < 1e299
     ]
     return _claim(

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from ...base.status import Status
 from ...figures.core import style
 from ...figures.core.style import Look
 from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
@@ -71,8 +72,10 @@ def plot_simulated_windows(curves: Sequence[WindowCurve], looks: Mapping[float, 
     for curve in curves:
         look = looks[curve.alpha]
         ax.plot(curve.curve_n, transform(shown(curve.curve_lag)), color=look.colour, linewidth=1)
-        for bound, shortcut in dict.fromkeys((p.status == "at_least", p.shortcut) for p in curve.points):
-            points = [p for p in curve.points if (p.status == "at_least", p.shortcut) == (bound, shortcut)]
+        for bound, shortcut in dict.fromkeys((p.status == Status.AT_LEAST, p.shortcut) for p in curve.points):
+            points = [
+                p for p in curve.points if (p.status == Status.AT_LEAST, p.shortcut) == (bound, shortcut)
+            ]
             rows = np.array([(p.n, p.lag, p.low, p.high) for p in points], dtype=float)
             rows[:, 1] = shown(rows[:, 1])
             rows[:, 1:] = transform(rows[:, 1:])

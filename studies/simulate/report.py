@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import TypeAdapter
 
+from ...base.status import Status
 from ...figures.core import style
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from . import figures as detection
@@ -97,7 +98,7 @@ def _windows(result: Simulation) -> Section:
         caption = f"Simulated windows of the {detector} detector (points) over {form} (lines)."
         if any(point.shortcut for curve in curves for point in curve.points):
             caption += " Hollow points come from the shortcut, which assumes the theory."
-        if any(point.status == "at_least" for curve in curves for point in curve.points):
+        if any(point.status == Status.AT_LEAST for curve in curves for point in curve.points):
             caption += " Triangles are lower bounds."
         panels.append(Panel(f"windows_{detector}", figure, caption))
     frame = _points(result.windows, "envelope", "alpha", "detector")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ...base.status import Status
 from ...records.claims import Claim
 
 Growth = Literal["logarithmic", "polynomial", "exponential"]
@@ -86,7 +87,7 @@ class WindowPoint:
     lag: float
     low: float
     high: float
-    status: Literal["resolved", "at_least", "none"]
+    status: Status
     predicted: float | None
     shortcut: bool
 

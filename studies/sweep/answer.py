@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from ...base.status import Status
 from ...figures.core.style import cell_name
 from ...figures.report.audit_panels import Models, every
 from ...figures.report.audit_sections import listed
@@ -50,7 +51,7 @@ def best_size(columns: Iterable[Iterable[Window]]) -> int | None:
     """Of the sample sizes at which every column has a window, the largest with the most resolved ones."""
     tables = [{row.n: row.status for row in rows if row.lag is not None} for rows in columns]
     shared = set.intersection(*map(set, tables))
-    return max(shared, key=lambda n: (sum(table[n] == "resolved" for table in tables), n), default=None)
+    return max(shared, key=lambda n: (sum(table[n] == Status.RESOLVED for table in tables), n), default=None)
 
 
 def at(rows: Iterable[Window], n: int | None) -> Window:
@@ -58,9 +59,9 @@ def at(rows: Iterable[Window], n: int | None) -> Window:
 
 
 def _clause(name: str, row: Window, *, first: bool) -> str:
-    if row.status == "none":
+    if row.status == Status.NONE:
         return f"{name} detects no dependency" if first else f"{name} none"
-    reach = f"{'at least' if row.status == 'at_least' else 'up to'} {row.lag}"
+    reach = f"{'at least' if row.status == Status.AT_LEAST else 'up to'} {row.lag}"
     return (
         f"{name} can learn dependencies {reach} step{'s' * (row.lag != 1)} back"
         if first

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sympy.printing.numpy import SciPyPrinter
 
 from ...base.checks import check_positive
+from ...base.status import Status
 from ..criteria import log_detectable_signal
 from ..envelopes.formulas import Envelope
 from ..windows import window as numeric_window
@@ -154,7 +155,7 @@ class Derivation:
                 is_root = (lags >= 1) & (np.abs(envelope.log(lags) + log_depths) < 1e-7)
             for row in np.flatnonzero(~is_root):  # Above the envelope's peak, or past what floats hold.
                 found = numeric_window(envelope, sizes[row], gain=gain, **noise)
-                lags[row] = np.inf if found.status == "at_least" else found.lag
+                lags[row] = np.inf if found.status == Status.AT_LEAST else found.lag
             return lags.reshape(np.shape(n))[()]
 
         return window

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ....base.status import Status
 from ....records.audit.margins import Margins
 from ....records.audit.parts import SparseSeries, Window
 from ..gradients.projections import GradientProjections
@@ -58,7 +59,7 @@ def too_few(size: int, needed: int, condition: str = "") -> Window:
     reason = (
         f"Measuring at N = {size:,} {condition}takes at least {needed:,} sequences: supply more, or lower N."
     )
-    return Window(size, None, None, None, "too_few_sequences", reason)
+    return Window(size, None, None, None, Status.TOO_FEW_SEQUENCES, reason)
 
 
 def _crossing(sizes: Sequence[int], margins: np.ndarray) -> float | None:

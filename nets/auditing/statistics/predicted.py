@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ....base.status import Status
 from ....base.types import Array
 from ....records.audit.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
 from ....records.audit.parts import Detectability, Fit, Window
@@ -81,4 +82,4 @@ def unpredicted(size: int, signal: Signal) -> Window:
     )
     if not signal.laws[0].concentrates:
         reason = NO_CONCENTRATION
-    return Window(size, 0, 0, 0, "none", reason)
+    return Window(size, 0, 0, 0, Status.NONE, reason)

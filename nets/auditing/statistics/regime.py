@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .... import theory
+from ....base.status import Status
 from ....records.audit.parts import Family, Regime, SparseSeries, Window
 from ....records.storage.writing import plain
 from ..gradients.envelopes import MeasuredEnvelopes
@@ -43,7 +44,7 @@ def extrapolate(
     fit: theory.RegimeFit | None, signal: Signal, window: Window, max_lag: int, error: float
 ) -> int | None:
     """Where a window is only a lower bound, continue the last detected signal along the named family."""
-    if fit is None or fit.name is None or window.status != "at_least":
+    if fit is None or fit.name is None or window.status != Status.AT_LEAST:
         return None
     lag = _closed_form(fit.families[fit.name], signal, _last_detected(signal, window), window.n, error)
     return int(lag) if lag is not None and lag > max_lag else None

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import stats
 
+from ....base.status import Status
 from ....records.audit.aggregate import over_seeds
 from ....records.audit.parts import Window
 from ..findings import INSTRUMENTS, Check, Reading
@@ -124,7 +125,7 @@ def _grows(reading: Reading) -> Outcome:
 def _median_window(windows: Sequence[Window]) -> str:
     if not windows or (window := over_seeds(windows)).lag is None:
         return "unknown"
-    return f"{'≥' * (window.status == 'at_least')}{window.lag}"
+    return f"{'≥' * (window.status == Status.AT_LEAST)}{window.lag}"
 
 
 def _growth_text(cells: Sequence[str]) -> Callable[[Sequence[Seed]], str]:
@@ -171,7 +172,7 @@ def _spread_and_decay(seed: Seed) -> float:
 def _spread_and_window(seed: Seed) -> float:
     """The ranks are known only if no lower bound could overtake another window."""
     windows = sorted((seed(cell).windows[-1] for cell in ALL), key=lambda row: row.lag or 0)
-    if any(row.status == "at_least" for row in windows[:-1]):
+    if any(row.status == Status.AT_LEAST for row in windows[:-1]):
         raise _Unknown
     return _correlation([seed(cell).spread for cell in ALL], [seed(cell).windows[-1].lag for cell in ALL])
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ....base.status import Status
 from ....records.audit.aggregate import over_seeds
 from ....records.audit.parts import Window
 from ....theory import kappa
@@ -43,7 +44,7 @@ def _last(case: NoiseCase) -> Window:
 def _shrinks(cases: Sequence[NoiseCase]) -> Outcome:
     windows = [_last(case) for case in cases]
     steps = (
-        lighter.status == heavier.status == "none" or negated(exceeds(heavier, lighter))
+        lighter.status == heavier.status == Status.NONE or negated(exceeds(heavier, lighter))
         for lighter, heavier in pairwise(windows)
     )
     return every([exceeds(windows[0], windows[-1]), *steps])
@@ -65,5 +66,5 @@ def _exponent_check(part: str, nets: Sequence[Sequence[NoiseCase]]) -> Check:
 
 def _windows_text(nets: Sequence[Sequence[NoiseCase]]) -> str:
     rows = [(alike[0].alpha, over_seeds(list(map(_last, alike)))) for alike in zip(*nets, strict=True)]
-    texts = [f"{'≥' * (row.status == 'at_least')}{row.lag} at α = {alpha:g}" for alpha, row in rows]
+    texts = [f"{'≥' * (row.status == Status.AT_LEAST)}{row.lag} at α = {alpha:g}" for alpha, row in rows]
     return f"windows at N = {rows[0][1].n}: {', '.join(texts)}" if rows else "no net could be used"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ....base.status import Status
 from ....records.audit.parts import Window
 from ....records.claims import Verdict
 from ..findings import Check
@@ -63,7 +64,7 @@ def negated(outcome: Outcome) -> Outcome:
 
 def exceeds(first: Window, second: Window, factor: float = 1.0) -> Outcome:
     """Whether `first` is longer than `factor` times `second`, for all values that lower bounds allow."""
-    if first.lag is None or second.lag is None or first.status == second.status == "none":
+    if first.lag is None or second.lag is None or first.status == second.status == Status.NONE:
         return None
     if first.lag > factor * _ceiling(second):
         return True
@@ -71,7 +72,7 @@ def exceeds(first: Window, second: Window, factor: float = 1.0) -> Outcome:
 
 
 def _ceiling(window: Window) -> float:
-    return math.inf if window.status == "at_least" or window.lag is None else window.lag
+    return math.inf if window.status == Status.AT_LEAST or window.lag is None else window.lag
 
 
 def median_text(values: Iterable[float | None], digits: str = ".2f") -> str:

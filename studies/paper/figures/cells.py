@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ....base.status import Status
 from ....figures.audit import marks
 from ....figures.audit.windows import WINDOW
 from ....figures.core import style
@@ -128,5 +129,5 @@ def _scatter(
     bounds: bool = False,
 ) -> None:
     for reading in readings:
-        marker = "^" if bounds and reading.windows[-1].status == "at_least" else _look(reading).marker
+        marker = "^" if bounds and reading.windows[-1].status == Status.AT_LEAST else _look(reading).marker
         ax.plot(*style.floats(point(reading)), **marks.dots(_look(reading).colour, marker))
