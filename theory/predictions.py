@@ -114,7 +114,7 @@ class Prediction:
 
     def samples(self, lag: float) -> SamplesRow:
         lag = check_count("lag", lag)
-        source, status = self.envelope, Status.RESOLVED
+        source, status = self.envelope, str(Status.RESOLVED)
         if self.beyond is not None and self.envelope._ends_at(lag - 1):
             source, status = self.beyond, "extrapolated"
         options = asdict(self.noise)

@@ -9,7 +9,7 @@ from learnwindow.simulate import compiling
 
 KERNEL = """
 from .compiling import kernel
-from .elementary import quarter_sine
+from .sampling.elementary import quarter_sine
 
 @kernel
 def peak():
@@ -31,6 +31,6 @@ def test_the_cache_serves_until_an_inlined_file_is_edited(tmp_path):
 
     assert peak_and_hits() == pytest.approx([1, 0])
     assert peak_and_hits() == pytest.approx([1, 1])
-    edited = tmp_path / "copied/simulate/elementary.py"
+    edited = tmp_path / "copied/simulate/sampling/elementary.py"
     edited.write_bytes(edited.read_bytes().replace(b"return total * x", b"return 2 * total * x"))
     assert peak_and_hits() == pytest.approx([2, 0])
