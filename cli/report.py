@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from ..records.kinds import COMMANDS
 from .options import Json
 from .output import print_json, print_text
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(help="A folder that run, audit, simulate or study wrote.")],
+    folder: Annotated[Path, typer.Argument(help=f"A folder that one of {', '.join(COMMANDS)} wrote.")],
     as_json: Json = False,
 ) -> None:
     """Redraw the figures, tables and report.html of a folder, from that folder alone."""

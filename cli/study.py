@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
+from ..records.kinds import STUDIES
 from .interruption import resumable
 from .options import Device, Json, Out, Scheduler, Seed, Workers
 from .output import print_json, print_table, print_text, progress_bars
 
 
 def study(
-    name: Annotated[str, typer.Argument(help="paper, memory, parity or retrieval.")],
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")],
     size: Annotated[
         str, typer.Option(help="smoke (seconds), quick (minutes) or full; for paper also laptop.")
     ] = "quick",

@@ -1,7 +1,7 @@
-"""One report for each kind of folder: the module of that name.
+"""Drawing a folder's report, by the `report` module of its kind: the one place that reaches up to `studies`.
 
-Its `read(summary)` parses all that the report needs into a tuple, and `write(folder, *parsed)` draws it. Only
-a failure of the first means that the summary is damaged.
+The module's `read(summary)` parses all that the report needs into a tuple, and `write(folder, *parsed)` draws
+it. Only a failure of the first means that the summary is damaged.
 """
 
 from importlib import import_module
@@ -10,11 +10,10 @@ from pathlib import Path
 import pydantic
 
 from ...base.types import PathLike
+from ...records.kinds import KINDS
 from ...records.storage.ownership import REPORT, ForeignFile
 from ...records.storage.summary import SUMMARY, damaged, read_summary
 from ..core import style
-
-KINDS = ("run", "audit", "simulate", "tail", "paper", "memory", "parity", "retrieval")
 
 _FAULTS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
 
@@ -41,9 +40,9 @@ def redraw(folder: PathLike) -> Path:
     folder = Path(folder)
     summary = read_summary(folder)
     kind = summary.get("kind")
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         raise damaged(folder / SUMMARY, f"its kind is {kind!r}, not one of {', '.join(KINDS)}")
-    module = import_module(f".{kind}", __name__)
+    module = import_module(f"...studies.{KINDS[kind].package}.report", __package__)
     try:
         parsed = module.read(summary)
     except _FAULTS as error:

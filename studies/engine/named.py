@@ -1,11 +1,11 @@
 """The named studies: each reproduces one paper, and gives a verdict on its claims.
 
-The study NAME is the module or package ``studies.NAME``, with its ``SIZES`` by name and one function::
+The study NAME is listed in `records.kinds`. Its module ``studies.NAME.study`` has its ``SIZES`` by name and one function::
 
     def conduct(study: Study) -> Findings
 
 It lists its jobs for ``study.size``, calls ``study.run(jobs)`` once or in rounds, and judges the results.
-Its report is drawn by ``figures.reports.NAME`` from the folder alone.
+Its report is drawn by ``studies.NAME.report`` from the folder alone.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,13 +18,12 @@ from ...base.checks import check_choice, check_count
 from ...base.progress import Progress, silent
 from ...base.types import PathLike
 from ...records.claims import Claim
+from ...records.kinds import KINDS, STUDIES
 from ...records.storage.folder import default_folder
 from ...records.storage.job_result import JobResult
 from ...records.storage.summary import versions, write_summary
 from .jobs import Job, JobFailure, JobRunner, open_runner
 from .outcome import Outcome
-
-STUDIES = ("paper", "memory", "parity", "retrieval")
 
 
 class JobsFailed(RuntimeError):
@@ -107,7 +106,7 @@ def run_study(
     from ...figures.report.redrawing import redraw
 
     check_choice("the study", name, STUDIES)
-    module = import_module(f".{name}", __package__)
+    module = import_module(f"..{KINDS[name].package}.study", __package__)
     config = {"size": check_choice("size", size, module.SIZES), "seed": check_count("seed", seed, least=0)}
     folder = default_folder(f"{name}-{size}", name, config) if out is None else Path(out)
     with open_runner(

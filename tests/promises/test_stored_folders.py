@@ -10,7 +10,7 @@ import xarray
 from safetensors.torch import load_file
 
 from learnwindow import nets, records
-from learnwindow.figures.report.redrawing import KINDS
+from learnwindow.records.kinds import KINDS
 
 STORED = Path(__file__).with_name("format-1")
 JOB = "jobs/gru-adamw-seed0"
