@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..cells import Cell
-from ..cells.tape import State
+from ..kernels.reference import State
 from ..cells.transport import Transport
 from .rates import Preconditioner
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from ..cells import Cell
-from ..cells.tape import State
+from ..kernels.reference import State
 from ..recurrent import Recurrent
 from .layers import CellLayer, RecurrentLayer, torch_layer
 from .model import ModelAdapter

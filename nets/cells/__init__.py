@@ -6,7 +6,7 @@ from .diag import DiagGate
 from .gru import GRU
 from .lstm import LSTM
 from .shared import SharedGate
-from .tape import ReferenceTape, State, Tape
+from ..kernels.reference import ReferenceTape, State, Tape
 
 CELLS: dict[str, type[Cell]] = {cell.name: cell for cell in (ConstGate, SharedGate, DiagGate, GRU, LSTM)}
 

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from ...base.checks import check_between, check_count
 from ..kernels import backend
-from .tape import State, Tape
+from ..kernels.reference import State, Tape
 from .transport import Transport
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .base import Cell
-from .tape import State
+from ..kernels.reference import State
 from .transport import Transport
 
 

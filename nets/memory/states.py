@@ -10,7 +10,7 @@ from ..adapter.model import ModelAdapter
 from ..adapter.model_checks import check_model
 from ..adapter.sequences import Sequences
 from ..adapter.unrolling import find_recurrences, unrolled
-from ..cells.tape import State
+from ..kernels.reference import State
 
 
 def as_subject(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> ModelAdapter:

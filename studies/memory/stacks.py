@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...base.checks import check_choice
-from ...nets.cells.tape import State
+from ...nets.kernels.reference import State
 
 # Each step takes the drives from the input and from h, (nets, rows, batch), with rows in torch's order.
 

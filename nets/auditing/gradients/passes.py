@@ -12,7 +12,7 @@ from ...adapter.layers import CellLayer
 from ...adapter.model import ModelAdapter
 from ...adapter.preserving import twice_differentiable
 from ...adapter.unrolling import Modules, Trace, Tracer, unrolled
-from ...cells.tape import State
+from ...kernels.reference import State
 from ...net import RecurrentNet
 
 Parameters = dict[str, nn.Parameter]

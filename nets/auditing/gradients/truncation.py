@@ -16,7 +16,7 @@ from ....records.audit.parts import Truncation
 from ...adapter.layers import RecurrentLayer
 from ...adapter.sequences import Batch
 from ...adapter.unrolling import Tracer, entering, unrolled
-from ...cells.tape import State
+from ...kernels.reference import State
 from ...precision import widened
 from ..preparation import PreparedAudit
 from .passes import flatten
