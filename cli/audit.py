@@ -48,7 +48,7 @@ def audit(
     """Measure the window of your own model, the data that a lag takes, and where to truncate."""
     from ..records.audit.result import AuditResult
     from ..records.audit.text import as_text
-    from ..studies.audit.audit_files import Settings, audit_files
+    from ..studies.audit.study import Settings, audit_files
 
     settings = Settings(
         target=target,

@@ -1,4 +1,4 @@
 from .engine.named import JobsFailed as JobsFailed
 from .engine.named import run_study as run_study
-from .engine.outcome import Outcome as Outcome
+from .engine.publishing import Outcome as Outcome
 from .sweep.study import run as run

@@ -20,9 +20,10 @@ from typing import Any
 
 import torch
 
+from ...base.checks import check_device_name
 from ...base.progress import Progress, silent
 from ...base.types import PathLike
-from ...nets.devices import check_device_name, choose_device, repeatable, seeded
+from ...nets.devices import choose_device, repeatable, seeded
 from ...records.storage.folder import RunFolder, open_folder
 from ...records.storage.job_result import Checkpoint, JobResult
 from .executors import check_placement, open_executor

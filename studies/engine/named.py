@@ -23,7 +23,7 @@ from ...records.storage.folder import default_folder
 from ...records.storage.job_result import JobResult
 from ...records.storage.summary import versions, write_summary
 from .jobs import Job, JobFailure, JobRunner, open_runner
-from .outcome import Outcome
+from .publishing import Outcome
 
 
 class JobsFailed(RuntimeError):

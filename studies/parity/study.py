@@ -8,7 +8,7 @@ from ..engine.named import Findings, Study
 from .claims import judge
 from .pairs import model_cases
 from .plan import SIZES
-from .recurrent import train_net
+from .jobs import train_net
 from .results import NetRun, ParityResults, TransformerRun
 from .transformer import train_transformer
 

@@ -15,13 +15,13 @@ from ...records.storage.folder import RunFolder, default_folder, open_folder
 from ...records.storage.summary import versions, write_summary
 from ...records.storage.writing import plain
 from ...simulate.compiling import thread_count
-from ...simulate.detection.detectors import DETECTORS
+from ...simulate.detection.influences import DETECTORS
 from ...simulate.detection.search import Goal
 from ...simulate.detection.trials import MOST_DRAWS, check_device, torch_device
 from ...theory.criteria import kappa
 from ...theory.envelopes.formulas import Envelope
 from ..engine.executors import check_placement, open_executor
-from ..engine.outcome import Outcome
+from ..engine.publishing import Outcome
 from . import claims
 from .experiments import LONGEST_SUM, Bench, takes_shortcut
 from .jobs import StoredExperiments, Task

@@ -16,13 +16,13 @@ from ...nets.devices import choose_device
 from ...records.storage.folder import default_folder, describe, digest
 from ...records.storage.summary import versions, write_summary
 from ..engine.jobs import JobRunner, open_runner
-from ..engine.outcome import Outcome
+from ..engine.publishing import Outcome
 from .config import Config, load_config
 from .cost import estimate_seconds, in_words
 from .jobs import Trial, list_trials
 from .preflight import check_memory, check_parameters, shortfall
 from .sources import Rows, SeriesSource
-from .summary import aggregates, run_entry, training_notes
+from .results import aggregates, run_entry, training_notes
 
 
 def run(

@@ -70,7 +70,7 @@ def test_series_is_cut_in_the_order_of_the_columns(cli, net_class, monkeypatch):
     table.to_csv("series.csv", index=False, sep=";", decimal=",")
     model = net_class(last=True)
     safetensors.torch.save_file(model.state_dict(), "w.safetensors")
-    monkeypatch.setattr("learnwindow.studies.audit.audit_files.redraw", lambda folder: None)
+    monkeypatch.setattr("learnwindow.figures.report.redrawing.redraw", lambda folder: None)
     options = "--weights w.safetensors --data series.csv --target load --columns temp,load --length 10 --json"
     status, out, _ = cli("audit", "my_net.py:last", *options.split())
     inputs = table[["temp", "Load"]].to_numpy()[:800].reshape(80, 10, 2)
@@ -150,7 +150,7 @@ def test_weights_trained_apart_are_not_tied(tmp_path):
 
 
 def test_the_time_column_orders_the_rows_and_is_named(cli, net_class, monkeypatch):
-    monkeypatch.setattr("learnwindow.studies.audit.audit_files.redraw", lambda folder: None)
+    monkeypatch.setattr("learnwindow.figures.report.redrawing.redraw", lambda folder: None)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(101, 2)), columns=["load", "temp"])
     table.to_csv("ordered.csv", index=False)
     table.assign(k=table.index).sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)

@@ -27,7 +27,7 @@ from ...nets.devices import choose_device
 from ...records.audit.result import AuditResult
 from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
 from ...records.storage.summary import SUMMARY, versions, write_summary
-from ..engine.outcome import Outcome
+from ..engine.publishing import Outcome
 
 
 @dataclass(frozen=True)
