@@ -1,6 +1,7 @@
 """Checks of arguments, shared by every folder so that one mistake always gets one message."""
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeVar
@@ -46,3 +47,10 @@ def check_choice(name: str, value: Choice, choices: Collection[str]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
     return value
+
+
+def check_device_name(device: object) -> str | None:
+    """The name of a device, if one is given. Whether it exists is checked where the work runs."""
+    if device is not None and not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d*))?", str(device)):
+        raise ValueError(f"device must be cpu, cuda or cuda:K, got {device!r}")
+    return None if device is None else str(device)

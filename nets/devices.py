@@ -1,6 +1,5 @@
 """Which device a net runs on, how data gets there, and what keeps a run on the CPU repeatable."""
 
-import re
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -13,15 +12,11 @@ import numpy as np
 import threadpoolctl
 import torch
 
+from ..base.checks import check_device_name
 from ..simulate.detection.cuda import obstacle
 
 _gpu_locks: list[filelock.BaseFileLock] = []
 _threads_set_aside: list[int] = []
-
-
-def check_device_name(name: str | None) -> None:
-    if name is not None and not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d*))?", str(name)):
-        raise ValueError(f"device must be cpu, cuda or cuda:K, got {name!r}")
 
 
 def choose_device(name: str | None = None, *, exclusive: bool = False) -> torch.device:

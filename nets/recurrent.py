@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..base.checks import check_count
+from .kernels.reference import run_steps
 
 
 class Recurrent(nn.Module):
@@ -54,8 +55,4 @@ class Recurrent(nn.Module):
         return (self.function(x, state[0]),) if self._single else tuple(self.function(x, state))
 
     def forward(self, x: Tensor) -> Tensor:
-        state, outputs = self.initial_state(x), []
-        for x_t in x.unbind(1):
-            state = self.step(x_t, state)
-            outputs.append(state[0])
-        return torch.stack(outputs, 1)
+        return torch.stack([state[0] for state in run_steps(self.step, x, self.initial_state(x))], 1)

@@ -18,17 +18,22 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 def kernel(function: Callable[..., Any], *, reorder: bool = False) -> Callable[..., Any]:
     """Compile on first use, releasing the GIL, with a cache on disk wherever one can be written."""
     options = _OPTIONS | {"fastmath": {"contract", "reassoc"}} if reorder else _OPTIONS
+    return compile_cached(functools.partial(numba.njit, **options), function, Path(__file__).parent)
+
+
+def compile_cached(compiler: Callable[..., Any], function: Callable[..., Any], folder: Path) -> Any:
+    """Apply a numba decorator, with a cache on disk that serves until a source file under `folder` changes."""
     # numba notices changes only to a kernel's own file, not to what it inlines. It files the code by this name.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ = f"{function.__name__}_{_source_digest(folder)}"
     try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return numba.njit(**options)(function)
+        return compiler(cache=True)(function)
+    except (RuntimeError, OSError):  # Neither the package's folder nor the user's cache can be written.
+        return compiler()(function)
 
 
 @functools.cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+def _source_digest(folder: Path) -> str:
+    sources = sorted(folder.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 

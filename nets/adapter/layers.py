@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..cells import Cell
-from ..kernels.reference import State
 from ..cells.transport import Transport
+from ..kernels.reference import State
 from .rates import Preconditioner
 
 

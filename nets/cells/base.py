@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,11 @@ from torch.overrides import TorchFunctionMode
 
 from ...base.checks import check_between, check_count
 from ..kernels import backend
-from ..kernels.reference import State, Tape
+from ..kernels.reference import PlainCell, State, Tape
 from .transport import Transport
 
 
-class Cell(nn.Module):
+class Cell(PlainCell):
     """A recurrent cell. A new one needs only `step`, and `blocks` and `state_parts` if they differ.
 
     The rows of `weight_ih`, `weight_hh` and `bias` hold one block per name in `blocks`. The candidate comes
@@ -27,10 +27,6 @@ class Cell(nn.Module):
     fused : bool
         Whether to use compiled kernels where they apply. If False, `step` is always what runs.
     """
-
-    name: ClassVar[str] = "cell"
-    blocks: ClassVar[tuple[str, ...]] = ("candidate",)
-    state_parts: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -71,13 +67,6 @@ class Cell(nn.Module):
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
 
-    def step(self, x: Tensor, state: State) -> State:
-        """The state after one input. It has h first, and the part that carries the memory last."""
-        raise NotImplementedError
-
-    def initial_state(self, x: Tensor) -> State:
-        return tuple(x.new_zeros(len(x), self.hidden_size) for _ in range(self.state_parts))
-
     def gates(self, x: Tensor, state: State) -> dict[str, Tensor]:
         """Each gate's value, by name, at a step that `state` enters. Any leading dimensions will do."""
         return {gate: torch.sigmoid(self.affine(gate, x, state[0])) for gate in self.blocks[1:]}
@@ -100,14 +89,6 @@ class Cell(nn.Module):
         """Run one forward pass, and keep it for many backward passes."""
         self._check(x)
         return backend.record(self, x)
-
-    def unroll(self, x: Tensor) -> Tensor:
-        """`forward` by a loop over `step`: the reference for every kernel."""
-        state, hidden = self.initial_state(x), []
-        for x_t in x.unbind(1):
-            state = self.step(x_t, state)
-            hidden.append(state[0])
-        return torch.stack(hidden, 1)
 
     def _check(self, x: Tensor) -> None:
         if x.ndim != 3 or x.shape[2] != self.input_size or x.shape[1] == 0:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .base import Cell
 from ..kernels.reference import State
+from .base import Cell
 from .transport import Transport
 
 
@@ -12,6 +12,7 @@ class ConstGate(Cell):
     """h ← (1-s)·h + s·tanh(W x + U h + b), with s = 1 - retention fixed."""
 
     name = "const"
+    has_kernels = True
 
     def gates(self, x: Tensor, state: State) -> dict[str, Tensor]:
         return {"update": torch.full_like(state[0], 1 - self.retention)}

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .base import Cell
 from ..kernels.reference import State
+from .base import Cell
 from .transport import Transport
 
 
@@ -12,6 +12,7 @@ class DiagGate(Cell):
     """h ← (1-s)·h + s·tanh(W x + U h + b), with a gate s for each unit."""
 
     name = "diag"
+    has_kernels = True
     blocks = ("candidate", "update")
 
     def step(self, x: Tensor, state: State) -> State:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .base import Cell
 from ..kernels.reference import State
+from .base import Cell
 from .transport import Transport
 
 
@@ -15,6 +15,7 @@ class GRU(Cell):
     """
 
     name = "gru"
+    has_kernels = True
     blocks = ("candidate", "update", "reset")
 
     def step(self, x: Tensor, state: State) -> State:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .base import Cell
 from ..kernels.reference import State
+from .base import Cell
 from .transport import Transport
 
 
@@ -12,6 +12,7 @@ class LSTM(Cell):
     """c ← f·c + i·tanh(W x + U h + b), then h ← o·tanh(c)."""
 
     name = "lstm"
+    has_kernels = True
     blocks = ("candidate", "forget", "input", "output")
     state_parts = 2
 

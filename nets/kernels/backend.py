@@ -3,24 +3,20 @@
 import functools
 import importlib
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-if TYPE_CHECKING:
-    from ..cells import Cell, Tape
+from .reference import PlainCell, ReferenceTape, Tape
 
 
-def hidden_states(cell: "Cell", x: Tensor) -> Tensor:
+def hidden_states(cell: PlainCell, x: Tensor) -> Tensor:
     kernels = _kernels(cell, x)
     return cell.unroll(x) if kernels is None else kernels.hidden_states(cell, x)
 
 
-def record(cell: "Cell", x: Tensor) -> "Tape":
-    from ..cells import ReferenceTape
-
+def record(cell: PlainCell, x: Tensor) -> Tape:
     kernels = _kernels(cell, x)
     return ReferenceTape(cell, x) if kernels is None else kernels.record(cell, x)
 
@@ -40,8 +36,8 @@ def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
     return layer(h)
 
 
-def _kernels(cell: "Cell", x: Tensor) -> ModuleType | None:
-    if not cell.fused or _is_transformed() or type(cell) not in _built_in() or x.numel() == 0:
+def _kernels(cell: PlainCell, x: Tensor) -> ModuleType | None:
+    if not cell.fused or _is_transformed() or not vars(type(cell)).get("has_kernels") or x.numel() == 0:
         return None
     if x.is_cuda:
         return _load("gpu")
@@ -52,14 +48,6 @@ def _kernels(cell: "Cell", x: Tensor) -> ModuleType | None:
 def _load(module: str) -> ModuleType:
     """On demand, since numba and Triton take a while to import."""
     return importlib.import_module(f".{module}", __package__)
-
-
-@functools.cache
-def _built_in() -> tuple[type, ...]:
-    """The cells that have kernels. A subclass may have changed the step, so it does not count."""
-    from ..cells import GRU, LSTM, ConstGate, DiagGate, SharedGate
-
-    return ConstGate, SharedGate, DiagGate, GRU, LSTM
 
 
 def _is_transformed() -> bool:

@@ -1,15 +1,59 @@
-"""One forward pass of a cell, kept for many backward passes."""
+"""What the kernels need to know of a cell, and the plain passes through its `step` that they must match."""
 
 import copy
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 
-if TYPE_CHECKING:
-    from .base import Cell
-
 State = tuple[Tensor, ...]
+
+
+def run_steps(step: Callable[[Tensor, State], State], x: Tensor, state: State) -> list[State]:
+    """The state after each step of `x` (batch, time, inputs)."""
+    return [state := step(x_t, state) for x_t in x.unbind(1)]
+
+
+def stacked(steps: list[State]) -> State:
+    """Each part of the state as (batch, time, units)."""
+    return tuple(torch.stack(part, 1) for part in zip(*steps, strict=True))
+
+
+def entering(initial: State, states: State) -> State:
+    """The state that enters each step, from those that leave them."""
+    pairs = zip(initial, states, strict=True)
+    return tuple(torch.cat([first[:, None], later[:, :-1]], 1) for first, later in pairs)
+
+
+class PlainCell(nn.Module):
+    """A cell's sizes, weights and step. `cells.Cell` fills them in, and adds the choice of a kernel."""
+
+    name: ClassVar[str] = "cell"
+    blocks: ClassVar[tuple[str, ...]] = ("candidate",)
+    state_parts: ClassVar[int] = 1
+    has_kernels: ClassVar[bool] = False
+    """It counts only for the class that sets it, since a subclass may have changed the step."""
+
+    input_size: int
+    hidden_size: int
+    retention: float
+    fused: bool
+    weight_ih: nn.Parameter
+    weight_hh: nn.Parameter
+    bias: nn.Parameter
+    norm: nn.LayerNorm | None
+
+    def step(self, x: Tensor, state: State) -> State:
+        """The state after one input. It has h first, and the part that carries the memory last."""
+        raise NotImplementedError
+
+    def initial_state(self, x: Tensor) -> State:
+        return tuple(x.new_zeros(len(x), self.hidden_size) for _ in range(self.state_parts))
+
+    def unroll(self, x: Tensor) -> Tensor:
+        """h after each step, by a loop over `step`."""
+        return torch.stack([state[0] for state in run_steps(self.step, x, self.initial_state(x))], 1)
 
 
 class Tape(Protocol):
@@ -35,7 +79,7 @@ class Tape(Protocol):
 class ReferenceTape:
     """The tape of any cell, by autograd through its `step`."""
 
-    def __init__(self, cell: "Cell", x: Tensor) -> None:
+    def __init__(self, cell: PlainCell, x: Tensor) -> None:
         self._step = _Step(copy.deepcopy(cell).requires_grad_())
         self._x = x.detach()
         self._history: list[State] = []
@@ -46,9 +90,9 @@ class ReferenceTape:
                 state = tuple(part.view_as(part) for part in self._step(x_t, state))
                 self._history.append(state)
             self._parts = list(zip(*self._history, strict=True))
-            stacked = [torch.stack(part, 1) for part in self._parts]
-        self._hidden = stacked[0]
-        self.states = tuple(part.detach() for part in stacked)
+            states = stacked(self._history)
+        self._hidden = states[0]
+        self.states = tuple(part.detach() for part in states)
 
     def _backward(self, d_hidden: Tensor, sources: list[Tensor]) -> State:
         with torch.enable_grad():
@@ -69,24 +113,21 @@ class ReferenceTape:
             return dict(zip(parameters, self._backward(d_hidden, list(parameters.values())), strict=True))
 
         # Given the adjoints, the steps are independent of each other, so time serves as the batch.
-        def pairing(weights: dict[str, Tensor], x: Tensor, entering: State, adjoints: State) -> Tensor:
+        def pairing(weights: dict[str, Tensor], x: Tensor, previous: State, adjoints: State) -> Tensor:
             named = {f"cell.{name}": weight for name, weight in weights.items()}
-            leaving = torch.func.functional_call(self._step, named, (x, entering))
+            leaving = torch.func.functional_call(self._step, named, (x, previous))
             return torch.stack([(a * part).sum() for a, part in zip(adjoints, leaving, strict=True)]).sum()
 
-        entering = tuple(
-            torch.cat([first.detach()[:, None], part[:, :-1]], 1)
-            for first, part in zip(self._initial, self.states, strict=True)
-        )
+        previous = entering(tuple(part.detach() for part in self._initial), self.states)
         weights = {name: parameter.detach() for name, parameter in parameters.items()}
         each = torch.func.vmap(torch.func.grad(pairing), in_dims=(None, 0, 0, 0))
-        return each(weights, self._x, entering, self.adjoints(d_hidden))
+        return each(weights, self._x, previous, self.adjoints(d_hidden))
 
 
 class _Step(nn.Module):
     """A cell's step as a module's forward, which is what `torch.func` can call."""
 
-    def __init__(self, cell: "Cell") -> None:
+    def __init__(self, cell: PlainCell) -> None:
         super().__init__()
         self.cell = cell
 

@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..cells import Cell
+from .reference import PlainCell
 
 Tensors = Sequence[Tensor]
 
 NAMES = ("weight_ih", "weight_hh", "bias", "norm.weight", "norm.bias")
 
 
-def weights_of(cell: Cell) -> tuple[Tensor, ...]:
+def weights_of(cell: PlainCell) -> tuple[Tensor, ...]:
     norm = () if cell.norm is None else (cell.norm.weight, cell.norm.bias)
     return cell.weight_ih, cell.weight_hh, cell.bias, *norm
 
 
-def with_weights(cell: Cell, weights: Tensors) -> Cell:
+def with_weights(cell: PlainCell, weights: Tensors) -> PlainCell:
     """A stand-in for the cell that steps with the given tensors. It holds none of the cell's own."""
     twin = _bare_copy(cell, dict(zip(NAMES[:3], weights, strict=False)))
     norm = cell.norm and _bare_copy(cell.norm, dict(zip(("weight", "bias"), weights[3:], strict=False)))
@@ -38,7 +38,7 @@ def needs_plain_step(d_hidden: Tensor) -> bool:
     return torch.is_grad_enabled() or not torch._C._has_storage(d_hidden)
 
 
-def step_by_step(cell: Cell, sources: Tensors, d_hidden: Tensor) -> list[Tensor | None]:
+def step_by_step(cell: PlainCell, sources: Tensors, d_hidden: Tensor) -> list[Tensor | None]:
     """The gradients for `sources`, which are the input and then the weights, through the cell's own step."""
     again = torch.is_grad_enabled()
     with torch.enable_grad():

@@ -1,7 +1,6 @@
 """Monte Carlo trials, in chunks that any thread, process, machine or GPU runs with the same result."""
 
 import pickle
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...base.checks import check_count, check_positive
+from ...base.checks import check_count, check_device_name, check_positive
 from ...base.progress import Progress, silent
 from ...base.types import Array
 from ..compiling import thread_count
@@ -138,11 +137,7 @@ def make_runner(
 
 def torch_device(device: object) -> str | None:
     """The name of a GPU, or None for the CPU. Whether it exists is checked where the chunks run."""
-    if device is None or str(device) == "cpu":
-        return None
-    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
-        raise ValueError(f"device must be cpu, cuda or cuda:K, got {device!r}")
-    return str(device)
+    return None if (name := check_device_name(device)) == "cpu" else name
 
 
 def check_device(device: str | None) -> None:

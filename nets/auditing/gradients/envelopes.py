@@ -14,8 +14,8 @@ from ....records.audit import parts as audit_parts
 from ...adapter.rates import base_rates
 from ...adapter.sequences import Batch
 from ...adapter.unrolling import Trace, trains_recurrent_weights
-from ...kernels.reference import State
 from ...cells.transport import first_order_envelope
+from ...kernels.reference import State
 from ..preparation import PreparedAudit
 from .passes import TracedPass
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
+
+from ....simulate.compiling import compile_cached
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _LOCK = threading.Lock()
@@ -45,12 +46,8 @@ class Kernel:
         return self._compiled.address
 
     def _compile(self) -> Any:
-        # numba notices changes only to a function's own file. It files the code under this name.
-        self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
-        try:
-            return numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
-        except (RuntimeError, OSError):  # Neither the package's folder nor the user's cache can be written.
-            return numba.cfunc(self._signature, **_OPTIONS)(self._function)
+        compiler = functools.partial(numba.cfunc, self._signature, **_OPTIONS)
+        return compile_cached(compiler, self._function, Path(__file__).parent)
 
 
 def kernel(*arguments: Any) -> Callable[[Callable], Kernel]:
@@ -67,9 +64,3 @@ def invoke(_: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), unpacked)
 
     return types.void(types.int64, types.Tuple([types.unliteral(kind) for kind in arguments])), emit
-
-
-@functools.cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]

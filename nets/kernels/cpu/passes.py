@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...cells import Cell, State
+from ..reference import PlainCell, State
 from ..weights import NAMES, Tensors, needs_plain_step, step_by_step, weights_of
 from .backward import backward
 from .compiling import Kernel
@@ -110,7 +110,7 @@ class _Passes:
 _cached_passes = functools.lru_cache(maxsize=256)(_Passes)
 
 
-def _prepare(cell: Cell, x: Tensor) -> tuple[_Passes, Tensors]:
+def _prepare(cell: PlainCell, x: Tensor) -> tuple[_Passes, Tensors]:
     weights, norm = weights_of(cell), cell.norm
     batch, length, inputs = x.shape
     options = cell.state_parts == 2, "reset" in cell.blocks, norm is not None
@@ -120,7 +120,7 @@ def _prepare(cell: Cell, x: Tensor) -> tuple[_Passes, Tensors]:
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, cell: Cell, passes: _Passes, x: Tensor, *weights: Tensor) -> Tensor:
+    def forward(context: Any, cell: PlainCell, passes: _Passes, x: Tensor, *weights: Tensor) -> Tensor:
         context.cell, context.passes = cell, passes
         tape, (hidden,) = passes.forward(x, weights, keep=True)
         context.save_for_backward(tape, x, *weights)
@@ -135,7 +135,7 @@ class _Recurrence(torch.autograd.Function):
         return None, None, d_x, *context.passes.gradients(tape, weights, d_hidden, d_x=d_x)
 
 
-def hidden_states(cell: Cell, x: Tensor) -> Tensor:
+def hidden_states(cell: PlainCell, x: Tensor) -> Tensor:
     passes, weights = _prepare(cell, x)
     if torch.is_grad_enabled() and any(source.requires_grad for source in (*weights, x)):
         return _Recurrence.apply(cell, passes, x, *weights)
@@ -145,7 +145,7 @@ def hidden_states(cell: Cell, x: Tensor) -> Tensor:
 class KernelTape:
     """A `Tape` whose passes run in the kernels."""
 
-    def __init__(self, cell: Cell, x: Tensor) -> None:
+    def __init__(self, cell: PlainCell, x: Tensor) -> None:
         self._passes, weights = _prepare(cell, x)
         self._weights = [weight.detach().clone() for weight in weights]
         self._tape, self.states = self._passes.forward(x, self._weights, keep=True, parts=cell.state_parts)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...cells import Cell, State
+from ..reference import PlainCell, State
 from ..weights import Tensors, weights_of, with_weights
 
 STEPS = 32
@@ -24,7 +24,7 @@ class ChunkedSteps:
     graph. Padding comes after the last step and the last sequence, where its adjoint is zero.
     """
 
-    def __init__(self, cell: Cell, batch: int, prepare: Callable[[Function, Shapes], Function]) -> None:
+    def __init__(self, cell: PlainCell, batch: int, prepare: Callable[[Function, Shapes], Function]) -> None:
         self._cell, self._batch = with_weights(cell, ()), batch
         x, hidden = (batch, STEPS, cell.input_size), (batch, STEPS, cell.hidden_size)
         state: Shapes = [(batch, cell.hidden_size)] * cell.state_parts
@@ -92,7 +92,7 @@ def _join(chunks: list[Tensors], x: Tensor) -> State:
     )
 
 
-def _history(cell: Cell, x: Tensor, state: Tensors, weights: Tensors) -> list[State]:
+def _history(cell: PlainCell, x: Tensor, state: Tensors, weights: Tensors) -> list[State]:
     """Each part of the state, as its values after each step."""
     cell, history = with_weights(cell, weights), [tuple(state)]
     for x_t in x.unbind(1):
@@ -101,13 +101,13 @@ def _history(cell: Cell, x: Tensor, state: Tensors, weights: Tensors) -> list[St
     return list(zip(*history[1:], strict=True))
 
 
-def _ahead(cell: Cell, x: Tensor, *rest: Tensor) -> Tensors:
+def _ahead(cell: PlainCell, x: Tensor, *rest: Tensor) -> Tensors:
     """From the entering state and the weights, the state after each step."""
     count = cell.state_parts
     return [torch.stack(part, 1) for part in _history(cell, x, rest[:count], rest[count:])]
 
 
-def _back(cell: Cell, x: Tensor, d_hidden: Tensor, *rest: Tensor) -> Tensors:
+def _back(cell: PlainCell, x: Tensor, d_hidden: Tensor, *rest: Tensor) -> Tensors:
     """From the entering state, what later steps pass back and the weights: what to pass on, then the adjoints."""
     count = cell.state_parts
     with torch.enable_grad():

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from ...cells import Cell, State
+from ..reference import PlainCell, State
 from ..weights import NAMES, Tensors, needs_plain_step, step_by_step, weights_of
 
 
@@ -31,7 +31,7 @@ class Engine(Protocol):
         """The gradient for x, if `for_x`, and those for the weights."""
 
 
-def is_regular(cell: Cell, x: Tensor) -> bool:
+def is_regular(cell: PlainCell, x: Tensor) -> bool:
     """Whether the weights are as the cell made them, and match x. If not, torch's own rules and errors apply."""
     if cell.norm is not None and type(cell.norm) is not nn.LayerNorm:
         return False
@@ -47,7 +47,7 @@ def _own_precision(x: Tensor) -> torch.autocast:
     return torch.autocast(x.device.type, enabled=False)
 
 
-def differentiable(engine: Engine, cell: Cell, x: Tensor) -> Tensor:
+def differentiable(engine: Engine, cell: PlainCell, x: Tensor) -> Tensor:
     """h after each step."""
     weights = weights_of(cell)
     with _own_precision(x):
@@ -58,7 +58,7 @@ def differentiable(engine: Engine, cell: Cell, x: Tensor) -> Tensor:
 
 class _GpuRecurrence(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, engine: Engine, cell: Cell, x: Tensor, *weights: Tensor) -> Tensor:
+    def forward(context: Any, engine: Engine, cell: PlainCell, x: Tensor, *weights: Tensor) -> Tensor:
         states, saved = engine.forward(x, weights, keep=True)
         context.engine, context.cell, context.count = engine, cell, len(weights)
         context.save_for_backward(x, *weights, *saved)
@@ -80,7 +80,7 @@ class _GpuRecurrence(torch.autograd.Function):
 class EngineTape:
     """A `Tape` whose passes run in an engine."""
 
-    def __init__(self, engine: Engine, cell: Cell, x: Tensor) -> None:
+    def __init__(self, engine: Engine, cell: PlainCell, x: Tensor) -> None:
         x, *weights = (source.detach().clone() for source in (x, *weights_of(cell)))
         with _own_precision(x):
             self.states, saved = engine.forward(x, weights, keep=True)

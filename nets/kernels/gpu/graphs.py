@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...cells import Cell
+from ..reference import PlainCell
 from ..weights import Tensors
 from .chunks import ChunkedSteps, Function, Shapes
 from .engine import Engine
@@ -33,7 +33,7 @@ class _Shelf:
         self.newest: torch.cuda.CUDAGraph | None = None
         self.failed = False
 
-    def build(self, cell: Cell, batch: int, x: Tensor) -> Engine:
+    def build(self, cell: PlainCell, batch: int, x: Tensor) -> Engine:
         generator = torch.Generator().manual_seed(0)
 
         def example(shape: tuple[int, ...]) -> Tensor:
@@ -83,7 +83,7 @@ class _Replay:
 _shelves: dict[torch.cuda.Stream, _Shelf] = {}
 
 
-def graphed_steps(cell: Cell, x: Tensor) -> Engine | None:
+def graphed_steps(cell: PlainCell, x: Tensor) -> Engine | None:
     """The graphs for this cell and about this many sequences, or None if capturing has failed."""
     stream, batch = torch.cuda.current_stream(x.device), _rounded_up(len(x))
     eps = None if cell.norm is None else cell.norm.eps

@@ -5,7 +5,7 @@ import triton
 from torch import Tensor
 from torch.nn import functional
 
-from ...cells import Cell, State
+from ..reference import PlainCell, State
 from ..weights import Tensors
 from . import recurrence
 from .tiles import SPAN
@@ -14,7 +14,7 @@ from .tiles import SPAN
 class Kernels:
     """The `Engine` for float32 and up to 128 units. A SharedGate runs as a DiagGate whose gate rows are equal."""
 
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: PlainCell) -> None:
         self.units, self.blocks, self.parts = cell.hidden_size, len(cell.blocks), cell.state_parts
         self.has_reset, self.has_norm = "reset" in cell.blocks, cell.norm is not None
         self.is_tied = sum(cell.block_sizes()) < self.blocks * self.units

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ...cells import Cell, ReferenceTape, Tape
+from ..reference import PlainCell, ReferenceTape, Tape
 from .engine import Engine, EngineTape
 
 MAX_UNITS = 128
@@ -24,7 +24,7 @@ _reported: set[str] = set()
 _checking = threading.Lock()
 
 
-def vetted_kernels(cell: Cell, x: Tensor, *, may_check: bool = True) -> Engine | None:
+def vetted_kernels(cell: PlainCell, x: Tensor, *, may_check: bool = True) -> Engine | None:
     """The Triton kernels for this cell, if they take it and have passed their check on x's device."""
     if x.dtype != torch.float32 or cell.hidden_size > MAX_UNITS:
         return None
@@ -85,14 +85,14 @@ def require_triton() -> None:
         raise ImportError(f"they need Triton {oldest} or later, not {triton.__version__}: upgrade torch")
 
 
-def _kernels(cell: Cell) -> Engine:
+def _kernels(cell: PlainCell) -> Engine:
     require_triton()
     from .launching import Kernels
 
     return Kernels(cell)
 
 
-def _check(cell: Cell, device: torch.device) -> bool:
+def _check(cell: PlainCell, device: torch.device) -> bool:
     """Compare all that both kernels write with the reference in float64, on a small cell of the same kind."""
     generator = torch.Generator().manual_seed(0)
 

@@ -20,8 +20,7 @@ from torch.utils.checkpoint import checkpoint
 
 from learnwindow.nets.cells import CELLS, ReferenceTape
 from learnwindow.nets.kernels import gpu
-from learnwindow.nets.kernels.gpu import chunks, graphs
-from learnwindow.nets.kernels.gpu import self_check as vetting
+from learnwindow.nets.kernels.gpu import chunks, graphs, self_check
 from learnwindow.nets.kernels.gpu.engine import EngineTape, differentiable
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -36,7 +35,7 @@ def why_no_kernels():
     if not (ON_GPU or INTERPRETED):
         return "needs CUDA or Triton's interpreter"
     try:
-        vetting.require_triton()
+        self_check.require_triton()
     except ImportError as error:
         return f"no kernels: {error}"
     return ""
@@ -77,8 +76,8 @@ def recording(graph, **options):
 
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
-    monkeypatch.setattr(vetting, "_verdicts", {})
-    monkeypatch.setattr(vetting, "_reported", set())
+    monkeypatch.setattr(self_check, "_verdicts", {})
+    monkeypatch.setattr(self_check, "_reported", set())
     monkeypatch.setattr(graphs, "_shelves", {})
     if not ON_GPU:
         stream = type("Stream", (), {"device": DEVICE})()
@@ -221,8 +220,8 @@ def test_kernels_keep_the_relative_accuracy_of_tanh():
 
 @needs_kernels
 def test_kernels_check_themselves_once_and_leave_no_trace(monkeypatch):
-    checks, check = [], vetting._check
-    monkeypatch.setattr(vetting, "_check", lambda *given: checks.append(given) or check(*given))
+    checks, check = [], self_check._check
+    monkeypatch.setattr(self_check, "_check", lambda *given: checks.append(given) or check(*given))
     cell, x, d_hidden = make_cell("const", 2, layer_norm=True), draw(1, 2, 3), draw(1, 2, 2)
     generators = [torch.default_generator, *torch.cuda.default_generators]
     before = [generator.get_state() for generator in generators]
@@ -268,7 +267,7 @@ def assert_falls_back_once(cause):
     ("part", "factor"), [("state", 1.001), ("adjoint", 1.001), ("gradient", 1.001), ("state", torch.nan)]
 )
 def test_a_wrong_result_gives_way_to_graphs(monkeypatch, part, factor):
-    monkeypatch.setattr(vetting, "_kernels", lambda cell: Faulty(cell, {part: factor}))
+    monkeypatch.setattr(self_check, "_kernels", lambda cell: Faulty(cell, {part: factor}))
     assert type(assert_falls_back_once(f"the {part} differs")) is chunks.ChunkedSteps
 
 
@@ -276,7 +275,7 @@ def test_a_failed_build_gives_way_to_graphs(monkeypatch):
     def broken(cell):
         raise RuntimeError("ptxas failed")
 
-    monkeypatch.setattr(vetting, "_kernels", broken)
+    monkeypatch.setattr(self_check, "_kernels", broken)
     assert type(assert_falls_back_once("ptxas failed")) is chunks.ChunkedSteps
 
 
@@ -296,7 +295,7 @@ def test_an_old_triton_gives_one_warning_for_all_cells(monkeypatch, version):
 
 
 def test_a_wrong_replay_gives_way_to_the_plain_step(monkeypatch):
-    monkeypatch.setattr(vetting, "MAX_UNITS", 0)
+    monkeypatch.setattr(self_check, "MAX_UNITS", 0)
     monkeypatch.setattr(graphs._Replay, "unguarded", lambda self, *_: [2 * part for part in self._outputs])
     assert assert_falls_back_once("CUDA graphs.*a replay differs") is None
 
@@ -306,23 +305,23 @@ def test_running_out_of_memory_is_no_verdict(monkeypatch):
         raise torch.OutOfMemoryError
 
     cell, x = make_cell("const"), draw(1, 2, 3)
-    monkeypatch.setattr(vetting, "_kernels", full)
+    monkeypatch.setattr(self_check, "_kernels", full)
     with pytest.raises(torch.OutOfMemoryError):
         gpu.choose_engine(cell, x)
-    monkeypatch.setattr(vetting, "_kernels", lambda cell: Faulty(cell, {}))
+    monkeypatch.setattr(self_check, "_kernels", lambda cell: Faulty(cell, {}))
     assert type(gpu.choose_engine(cell, x)) is Faulty
 
 
 @pytest.mark.parametrize("settings", [{"fp32_precision": "tf32"}, {"allow_tf32": True}])
 def test_the_check_allows_for_tf32_only_if_asked(monkeypatch, settings):
-    assert not vetting.rounds_to_tf32()
+    assert not self_check.rounds_to_tf32()
     monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(**settings))
-    monkeypatch.setattr(vetting, "_kernels", lambda cell: Faulty(cell, {"state": 1.001}))
+    monkeypatch.setattr(self_check, "_kernels", lambda cell: Faulty(cell, {"state": 1.001}))
     assert type(gpu.choose_engine(make_cell("const"), draw(1, 2, 3))) is Faulty
 
 
 def test_first_use_may_come_inside_a_checkpoint(monkeypatch):
-    monkeypatch.setattr(vetting, "_kernels", lambda cell: Faulty(cell, {}))
+    monkeypatch.setattr(self_check, "_kernels", lambda cell: Faulty(cell, {}))
     cell, x, d_hidden = make_cell("gru"), draw(2, 3, 3), draw(2, 3, 5)
     found = with_gradients(
         lambda x: checkpoint(gpu.hidden_states, cell, x, use_reentrant=False), cell, x, d_hidden
@@ -334,7 +333,7 @@ def test_the_callers_own_capture_starts_no_check_and_no_graph(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     assert gpu.choose_engine(make_cell("gru"), draw(1, 2, 3)) is None
-    assert not vetting._verdicts and not graphs._shelves
+    assert not self_check._verdicts and not graphs._shelves
 
 
 @pytest.mark.parametrize(("units", "dtype"), [(129, torch.float32), (5, torch.float64)])
