@@ -1,5 +1,5 @@
 """The audit of a causal model.
 
-`preparation` takes the model and the data as they come and checks them. `envelopes`, `evidence` and `truncation`
-run the model. `noise`, `resampling`, `windows` and `regime` turn what those found into windows, in numpy.
+`api.audit` runs four stages. `preparation` checks the model and the data, through `nets.adapter`. `gradients`
+runs the model, in torch. `statistics` turns what that measured into windows, in numpy. `results` assembles them.
 """

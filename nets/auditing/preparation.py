@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ...base import streams
 from ..adapter.losses import (
     Loss,
     LossFunction,
@@ -147,7 +148,7 @@ def prepare(
             "it, and were left out."
         )
     rank = np.full(len(usable), -1)
-    rank[usable] = np.random.default_rng([seed, 0]).permutation(usable.sum())
+    rank[usable] = streams.AUDIT_HALVES.generator(seed).permutation(usable.sum())
     preconditioner = Preconditioner(list(parameters.values()), optimizer)
     setup = PreparedAudit(
         adapter=adapter,

@@ -23,11 +23,10 @@ from ...records.audit.parts import (
 )
 from ...records.audit.result import AuditResult
 from ...theory import RegimeFit
-from .gradients.envelopes import MeasuredEnvelopes
-from .gradients.projections import GradientProjections
 from .preparation import PreparedAudit
 from .statistics import regime
 from .statistics.measured import measured_windows, sequences_per_n, too_few
+from .statistics.measurements import GradientProjections, MeasuredEnvelopes
 from .statistics.predicted import predict, unpredicted
 from .statistics.significance import Signal, assess_signal
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...base import streams
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.memory import Recall
@@ -128,7 +129,7 @@ def train_recall(
     """
     device, every = next(nets.parameters()).device, math.ceil(steps / _LOOKS)
     looks = (*range(0, steps, every), steps)
-    held_out = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(3,)))
+    held_out = streams.RECALL_HELD_OUT.generator(seed)
 
     def each_length() -> list[Batch]:
         return [tuple(to_device(a, device) for a in task.sample(held_out, length)) for length in task.lengths]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
 import torch
 
+from ...base import streams
 from ...base.progress import Progress, silent
 from ...records.retrieval import LearningCurve, SampleComplexity
 from ..devices import choose_device, seeded, to_device
@@ -128,7 +128,7 @@ def run_trial(
 
 def held_out_test(task: RetrievalTask, seed: int, device: torch.device) -> Callable[[torch.nn.Module], float]:
     """A model's test error. Dividing by the labels' mean square cancels much of the luck of the draw."""
-    generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(4,)))
+    generator = streams.RETRIEVAL_HELD_OUT.generator(seed)
     tokens, labels = (to_device(array, device) for array in task.sample(TEST_PROMPTS, seed=generator))
     chance = float(labels.square().mean())
     return lambda model: float(held_out_error(model, tokens, labels, batch_size=128)) / chance

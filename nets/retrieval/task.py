@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...base import streams
 from ...base.checks import check_count
 
 
@@ -66,7 +67,7 @@ class RetrievalTask:
     @cached_property
     def codes(self) -> np.ndarray:
         """The positions' codes, (length, code_size): distinct unit vectors of random signs."""
-        generator = self._generator(3)
+        generator = streams.POSITION_CODES.generator(self.seed)
         drawn: dict[tuple[int, ...], None] = {}
         while len(drawn) < self.length:
             drawn[tuple(generator.choice((-1, 1), self.code_size))] = None
@@ -75,7 +76,8 @@ class RetrievalTask:
     @cached_property
     def directions(self) -> np.ndarray:
         """The orthonormal u_j, (q, content_size)."""
-        columns, _ = np.linalg.qr(self._generator(2).standard_normal((self.content_size, self.q)))
+        generator = streams.TASK_DIRECTIONS.generator(self.seed)
+        columns, _ = np.linalg.qr(generator.standard_normal((self.content_size, self.q)))
         return columns.T.astype(np.float32)
 
     def sample(self, n: int, *, seed: int | np.random.Generator = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +92,3 @@ class RetrievalTask:
         if self.q == 1:
             return tokens, retrieved
         return tokens, (retrieved**2 - 1).sum(-1, keepdims=True) / math.sqrt(2 * self.q)
-
-    def _generator(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream,)))

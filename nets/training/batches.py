@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from ...base import streams
 from ...base.checks import check_count
 from ..devices import to_device
 
@@ -21,7 +22,7 @@ def fresh_batches(
     """New data at every step: `draw` gets that step's own generator, and returns the batch's arrays."""
 
     def batch(step: int) -> Batch:
-        generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, step)))
+        generator = streams.FRESH_BATCHES.generator(seed, step)
         return tuple(to_device(array, device) for array in draw(generator))
 
     return batch
@@ -39,7 +40,7 @@ def epoch_batches(
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1, epoch))).permutation(size)
+        return streams.EPOCH_ORDER.generator(seed, epoch).permutation(size)
 
     def batch(step: int) -> Batch:
         epoch, position = divmod(step, per_epoch)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...base import streams
 from ...base.checks import check_count, check_finite
 
 
@@ -61,8 +62,7 @@ class MultiLagTask:
     @cached_property
     def direction(self) -> np.ndarray:
         """The unit vector u."""
-        generator = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(2,)))
-        vector = generator.standard_normal(self.input_size)
+        vector = streams.TASK_DIRECTIONS.generator(self.seed).standard_normal(self.input_size)
         return (vector / np.linalg.norm(vector)).astype(np.float32)
 
     def check_length(self, length: int) -> None:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ...base import streams
 from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner, base_rates
 from ...nets.cells import Cell
@@ -38,7 +39,7 @@ def paper_statistic(
 
 def random_direction(cell: Cell, seed: int) -> dict[str, Tensor]:
     """A unit vector in the space of the cell's parameters."""
-    generator = np.random.default_rng([seed, 6])
+    generator = streams.PARAMETER_DIRECTION.generator(seed)
     draws = {name: generator.standard_normal(tuple(p.shape)) for name, p in cell.named_parameters()}
     norm = np.sqrt(sum(np.square(draw).sum() for draw in draws.values()))
     return {name: torch.from_numpy(draw / norm).to(cell.bias) for name, draw in draws.items()}

@@ -9,8 +9,9 @@ import torch
 from torch.optim import Optimizer
 
 from ... import nets
-from ...nets.auditing.gradients.projections import GradientProjections
+from ...base.streams import CALIBRATION, MATCHING, REGRESSION, STATISTIC, TESTING, RandomStream
 from ...nets.auditing.statistics.measured import sequences_per_n
+from ...nets.auditing.statistics.measurements import GradientProjections
 from ...nets.auditing.statistics.resampling import measured_margins
 from ...nets.auditing.statistics.significance import Signal, assess_signal
 from ...nets.net import RecurrentNet
@@ -26,7 +27,7 @@ from .learnt_lags import learnt_shares, own_margins
 from .plan import PAPER_N, Task
 from .planted_stream import PlantedStream
 from .results import CellRun, LearningRun, NoiseCase, NullRun, TailRun
-from .streams import CALIBRATION, MATCHING, REGRESSION, STATISTIC, TESTING, Fresh, task_source
+from .streams import Fresh, task_source
 
 _PLANTED_LAGS = 12
 _NULL_N = 16
@@ -218,7 +219,7 @@ def _false_alarms(
     stream, matched = _matched_stream(trial, net, optimizer, fresh)
     count = task_source(trial).audit_sequences // _NULL_N * _NULL_N
 
-    def evidence(name: int, size: int) -> GradientProjections:
+    def evidence(name: RandomStream, size: int) -> GradientProjections:
         batches = ((inputs, [targets]) for inputs, targets in fresh.batches(name, size))
         return stream.measure(matched, batches, _strength(trial))[0].evidence
 

@@ -1,7 +1,8 @@
 """The audit's planted dependency on a stream of fresh sequences, for a built-in net with white inputs.
 
 The audit reads one fixed sample. Here each batch is seen once, several sets of targets share its passes, and
-the gradients' norms are kept, so that clipping can be applied afterwards.
+the gradients' norms are kept, so that clipping can be applied afterwards. The directions, the gradients and
+their projections are computed by the audit's own functions.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,8 +15,9 @@ from torch.optim import Optimizer
 
 from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner
-from ...nets.auditing.gradients.passes import TapePass, flatten
-from ...nets.auditing.gradients.projections import GradientProjections
+from ...nets.auditing.gradients.passes import TapePass, project
+from ...nets.auditing.gradients.projections import lagged_weights, matched_directions
+from ...nets.auditing.statistics.measurements import GradientProjections
 from ...nets.net import RecurrentNet
 
 
@@ -46,13 +48,9 @@ class PlantedStream:
     def match(self, optimizer: Optimizer, batches: Iterable[Tensor]) -> Tensor:
         """w = P·sign(∇ mean_t z_{t-ℓ}·ŷ_t) over batches of inputs, as (lags, parameters)."""
         parameters = dict(self.net.named_parameters())
+        passes = ((self._forward(inputs), self._weights(inputs)) for inputs in batches)
         preconditioner = Preconditioner(list(parameters.values()), optimizer)
-        scale = flatten(map(preconditioner.relative, parameters.values()))
-        total = scale.new_zeros(len(self.lags), len(scale))
-        for inputs in batches:
-            run = TapePass(self.net, parameters, inputs)
-            total += torch.stack([run.gradient(self._at_anchors(z)) for z in self._planted(inputs)])
-        return total.sign() * scale
+        return matched_directions(parameters, preconditioner, passes, len(self.lags))
 
     def measure(
         self, matched: Tensor, batches: Iterable[tuple[Tensor, Sequence[Tensor]]], strength: float
@@ -79,11 +77,13 @@ class PlantedStream:
             moved = {name: parameter + part.view_as(parameter) for (name, parameter), part in pairs}
             return torch.func.functional_call(self.net, moved, (inputs,))[:, first:].flatten()
 
+        z = inputs @ self.direction
+        lagged = [z[:, first - lag : z.shape[1] - lag].flatten() for lag in self.lags]
         steps = 1e-3 * torch.nn.functional.normalize(matched)
         return np.array(
             [
-                float(torch.corrcoef(torch.stack([output(step) - output(-step), z.flatten()]))[0, 1] ** 2)
-                for step, z in zip(steps, self._planted(inputs), strict=True)
+                float(torch.corrcoef(torch.stack([output(step) - output(-step), past]))[0, 1] ** 2)
+                for step, past in zip(steps, lagged, strict=True)
             ]
         )
 
@@ -91,33 +91,25 @@ class PlantedStream:
     def _measure_batch(
         self, matched: Tensor, inputs: Tensor, targets: Sequence[Tensor], strength: float
     ) -> tuple[Array, ...]:
-        tape, readout = self.net.cell.record(inputs), self.net.readout
-        hidden = tape.states[0]
-
-        def gradients(values: Tensor) -> Tensor:
-            weights = self._at_anchors(values)
-            cell = tape.gradients(weights * readout.weight[0], per_sequence=True)
-            parts = [cell[name] for name, _ in self.net.cell.named_parameters()]
-            return torch.cat([part.flatten(1) for part in (*parts, weights.mT @ hidden, weights.sum(1))], 1)
-
-        outputs = readout(hidden)
-        own = torch.stack([gradients((y - outputs)[:, max(self.lags) :, 0]) for y in targets], 1).double()
-        added = torch.stack([gradients(strength * z) for z in self._planted(inputs)], 1).double()
+        run, (anchors, _) = self._forward(inputs), self._anchors(inputs)
+        residuals = ((y - run.outputs) * anchors[..., None] / anchors.sum(1)[:, None, None] for y in targets)
+        own = torch.stack([run.sequence_gradients(weights) for weights in residuals], 1)
+        added = torch.stack([run.sequence_gradients(weights) for weights in self._weights(inputs)], 1)
+        descent = torch.stack([project([each] * len(matched), matched) for each in own.unbind(1)], 1)
+        shift = strength * project(added.unbind(1), matched).double()
+        own, added = own.double(), strength * added.double()
         squares = own.square().sum(2)
         planted = squares[..., None] + 2 * own @ added.mT + added.square().sum(2)[:, None]
-        found = (
-            own @ matched.double().T,
-            (added * matched).sum(2),
-            squares.sqrt(),
-            planted.clamp(min=0).sqrt(),
-        )
+        found = descent.double(), shift, squares.sqrt(), planted.clamp(min=0).sqrt()
         return tuple(part.cpu().numpy() for part in found)
 
-    def _planted(self, inputs: Tensor) -> Iterator[Tensor]:
-        """z_{t-ℓ} at the anchors t ≥ max(lags), for each lag."""
-        z = inputs @ self.direction
-        return (z[:, max(self.lags) - lag : z.shape[1] - lag] for lag in self.lags)
+    def _forward(self, inputs: Tensor) -> TapePass:
+        return TapePass(self.net, dict(self.net.named_parameters()), inputs)
 
-    def _at_anchors(self, values: Tensor) -> Tensor:
-        """The weights of the outputs in the mean, over the anchors, of `values` times the output."""
-        return torch.nn.functional.pad(values / values.shape[1], (max(self.lags), 0))[..., None]
+    def _anchors(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Which steps are scored, and each step's number, both as (batch, time)."""
+        times = torch.arange(inputs.shape[1], device=inputs.device).expand(len(inputs), -1)
+        return times >= max(self.lags), times
+
+    def _weights(self, inputs: Tensor) -> Iterator[Tensor]:
+        return lagged_weights(inputs @ self.direction, *self._anchors(inputs), self.lags)

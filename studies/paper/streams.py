@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
+from ...base.streams import RandomStream
 from ...nets.devices import to_device
 from ...nets.training.batches import Batch
 from ...nets.training.tasks import MultiLagTask
 from ..sweep.jobs import Trial
 from ..sweep.sources import TaskSource
-
-# Streams of one task's seed that share nothing with each other, nor with training, validation and the audit.
-STATISTIC, MATCHING, CALIBRATION, TESTING, REGRESSION = range(10, 15)
 
 _BATCH = 64
 
@@ -31,15 +28,13 @@ class Fresh:
     length: int
     device: torch.device
 
-    def batches(self, stream: int, count: int) -> Iterator[Batch]:
+    def batches(self, stream: RandomStream, count: int) -> Iterator[Batch]:
         for start in range(0, count, _BATCH):
-            generator = np.random.default_rng(
-                np.random.SeedSequence(self.task.seed, spawn_key=(stream, start))
-            )
+            generator = stream.generator(self.task.seed, start)
             arrays = self.task.sample(min(_BATCH, count - start), self.length, seed=generator)
             yield tuple(to_device(array, self.device) for array in arrays)
 
-    def inputs(self, stream: int, count: int) -> Iterator[torch.Tensor]:
+    def inputs(self, stream: RandomStream, count: int) -> Iterator[torch.Tensor]:
         return (batch[0] for batch in self.batches(stream, count))
 
     @property

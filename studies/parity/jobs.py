@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...base import streams
 from ...nets.automata.clusters import cluster, merging_distance, pairs_alike
 from ...nets.automata.extraction import extract_automaton, word_accuracy
 from ...nets.automata.tasks import Integers, WordTree, choose
@@ -97,7 +98,7 @@ class _Watch:
         self.looks: list[Observation] = []
         self.pairs = PairWatch(tree, plan.pairs, seed=plan.seed)
         size = _VALIDATION_WORDS, max(plan.loss_lengths)
-        words = np.random.default_rng([plan.seed, 1]).integers(plan.task.symbols, size=size)
+        words = streams.VALIDATION_WORDS.generator(plan.seed).integers(plan.task.symbols, size=size)
         self.ends = [length - 1 for length in plan.loss_lengths]
         self.inputs = learning.one_hot(words, plan.task.symbols, device)
         self.targets = learning.one_hot(plan.task.run(words)[:, self.ends], CLASSES, device)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from ...base import streams
 from ...nets.automata.tasks import Integers, WordTree
 from .models import WordRNN
 
@@ -53,7 +54,7 @@ def one_length_batches(
 
     @lru_cache(maxsize=1)
     def deal(epoch: int) -> list[tuple[int, Integers]]:
-        generator = np.random.default_rng([seed, epoch])
+        generator = streams.WORD_ORDER.generator(seed, epoch)
         orders = [generator.permutation(np.flatnonzero(chosen[mask])) for mask in masks]
         hands = [
             (level, order[at : at + batch_size])

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from ...base import streams
 from ...nets.automata.tasks import WordTree
 from ...theory.interaction import Interaction, fit_interaction
 from .results import ModelCase, Pair
@@ -36,7 +37,7 @@ class PairWatch:
     def __init__(self, tree: WordTree, count: int, *, seed: int) -> None:
         words = np.flatnonzero(tree.lengths == tree.max_length // 2)
         drawn = (
-            np.random.default_rng([seed, 2])
+            streams.WATCHED_PAIRS.generator(seed)
             .permutation(list(combinations(words, 2)))
             .reshape(-1, 2)
             .astype(int)

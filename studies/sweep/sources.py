@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from ...base import streams
 from ...datafiles.forecast import Forecast, make_forecast
 from ...datafiles.series import Series
 from ...nets.training.batches import Batch, epoch_batches, fresh_batches
 from ...nets.training.tasks import MultiLagTask
 
 Sequences = tuple[np.ndarray, np.ndarray]
-
-_TRAIN, _VALIDATION, _AUDIT = 3, 4, 5
 
 
 @dataclass(frozen=True)
@@ -56,18 +55,17 @@ class TaskSource:
                 seed=seed,
                 device=device,
             )
-        fixed = self._draw(_TRAIN, self.train_size, self.length)
+        fixed = self._draw(streams.TRAINING_SET, self.train_size, self.length)
         return epoch_batches(*fixed, batch_size=batch_size, seed=seed, device=device)
 
     def validation(self, size: int) -> Sequences:
-        return self._draw(_VALIDATION, size, self.length)
+        return self._draw(streams.VALIDATION_SET, size, self.length)
 
     def audit(self) -> Sequences:
-        return self._draw(_AUDIT, self.audit_sequences, self.audit_length)
+        return self._draw(streams.AUDIT_SET, self.audit_sequences, self.audit_length)
 
-    def _draw(self, stream: int, n: int, length: int) -> Sequences:
-        generator = np.random.default_rng(np.random.SeedSequence(self.task.seed, spawn_key=(stream,)))
-        return self.task.sample(n, length, seed=generator)
+    def _draw(self, stream: streams.RandomStream, n: int, length: int) -> Sequences:
+        return self.task.sample(n, length, seed=stream.generator(self.task.seed))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,22 @@
 """The exact and the paper's envelope of a model, at every lag from 0 to the largest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ....base import streams
 from ....base.progress import Progress
 from ....base.types import Array
-from ....records.audit import parts as audit_parts
 from ...adapter.rates import base_rates
 from ...adapter.sequences import Batch
 from ...adapter.unrolling import Trace, trains_recurrent_weights
 from ...cells.transport import first_order_envelope
 from ...kernels.reference import State
 from ..preparation import PreparedAudit
+from ..statistics.measurements import LayerSums, MeasuredEnvelopes
 from .passes import TracedPass
 
 _SEQUENCES = 256
@@ -25,35 +25,6 @@ _ANCHORS = 2048
 
 _MOST_PASSES = 128
 _GROUPS = 16
-
-
-@dataclass
-class LayerSums:
-    """One layer's sums over anchors (`exact`, `paper`: lags by units) and over steps (`per_unit`)."""
-
-    name: str
-    kind: str
-    exact: Array
-    paper: dict[str, Array] = field(default_factory=dict)
-    per_unit: dict[str, Array] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class MeasuredEnvelopes:
-    """`groups` has the exact envelope of each of several disjoint groups of sequences, if there are enough.
-
-    `convolved` is f∗f, present where recurrent weights are trained: such a weight acts at every step between
-    cause and effect.
-    """
-
-    exact: Array
-    paper: Array | None
-    convolved: Array | None
-    groups: Array | None
-    layers: tuple[LayerSums, ...]
-
-    def layer_records(self, lags: NDArray[np.int64]) -> tuple[audit_parts.Layer, ...]:
-        return tuple(_layer_record(layer, lags) for layer in self.layers)
 
 
 def measure_envelopes(setup: PreparedAudit, *, seed: int, progress: Progress) -> MeasuredEnvelopes:
@@ -135,7 +106,8 @@ class _Sums:
         """For each backward pass: its weights, which take a new anchor from each sequence that has one left."""
         anchors, times = self.setup.scoring.anchors(batch), self.setup.scoring.times(batch)
         draws = [
-            np.random.default_rng([self.seed, 1, i]).random(anchors.shape[1]) for i in batch.index.tolist()
+            streams.AUDIT_ANCHORS.generator(self.seed, i).random(anchors.shape[1])
+            for i in batch.index.tolist()
         ]
         order = (torch.from_numpy(np.stack(draws)) + ~anchors.cpu()).argsort(1).to(anchors.device)
         counts = anchors.sum(1)
@@ -196,26 +168,3 @@ def _per_unit(adjoints: State, rates: Tensor) -> Tensor:
 
 def _numpy(tensor: Tensor) -> Array:
     return tensor.detach().cpu().double().numpy()
-
-
-def _layer_record(layer: LayerSums, lags: NDArray[np.int64]) -> audit_parts.Layer:
-    def series(per_unit: Array) -> audit_parts.Series:
-        return tuple(per_unit[lags].sum(1).tolist())
-
-    return audit_parts.Layer(
-        name=layer.name,
-        kind=layer.kind,
-        exact=series(layer.exact),
-        paper=series(layer.paper["total"]) if layer.paper else None,
-        paper_parts={name: series(part) for name, part in layer.paper.items() if name != "total"},
-        time_scales=tuple(map(_time_scale, layer.paper.get("total", layer.exact)[1:].T)),
-        base_rates=tuple(layer.per_unit[""].tolist()),
-        gates={name: tuple(mean.tolist()) for name, mean in layer.per_unit.items() if name},
-    )
-
-
-def _time_scale(envelope: Array) -> float | None:
-    """τ of the exponential fitted to one unit's envelope, or None if that does not decay."""
-    (lags,) = np.nonzero(envelope > 1e-25)
-    slope = np.polyfit(lags, np.log(envelope[lags]), 1)[0] if len(lags) > 1 else 0
-    return float(-1 / slope) if slope < -1e-12 else None

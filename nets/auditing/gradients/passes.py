@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,13 @@ def flatten(tensors: Iterable[Tensor]) -> Tensor:
     )
 
 
+def project(gradients: Iterable[Tensor], directions: Tensor) -> Tensor:
+    """Each of the `gradients` (batch, parameters) along its own direction, as (batch, directions)."""
+    # Sums along rows, unlike matrix products, come out the same for any number of threads.
+    pairs = zip(gradients, directions, strict=True)
+    return torch.stack([(gradient * direction).sum(1) for gradient, direction in pairs], 1)
+
+
 def _unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     pieces = vector.split([tensor.numel() * (1 + tensor.is_complex()) for tensor in like])
     return [
@@ -36,7 +44,7 @@ def _unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
 
 
 class AutogradPass:
-    """Serves any model."""
+    """The gradients of any model, by autograd."""
 
     def __init__(
         self, adapter: ModelAdapter, parameters: Parameters, inputs: Tensor, lengths: Tensor | None
@@ -132,17 +140,15 @@ class TapePass:
     def gradient(self, weights: Tensor) -> Tensor:
         return torch.cat([part.flatten() for part in self._gradients(weights, per_sequence=False)])
 
-    def along(self, directions: Tensor, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        def each(weights: Tensor) -> Tensor:
-            return torch.cat([part.flatten(1) for part in self._gradients(weights, per_sequence=True)], 1)
+    def sequence_gradients(self, weights: Tensor) -> Tensor:
+        """Each sequence's own gradient, as (batch, parameters)."""
+        return torch.cat([part.flatten(1) for part in self._gradients(weights, per_sequence=True)], 1)
 
-        common = each(shared)
-        # Sums along rows, unlike matrix products, come out the same for any number of threads.
-        first = [(common * direction).sum(1) for direction in directions]
-        second = [
-            (each(weights) * direction).sum(1) for weights, direction in zip(own, directions, strict=True)
-        ]
-        return torch.stack(first, 1), torch.stack(second, 1)
+    def along(self, directions: Tensor, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        return (
+            project(repeat(self.sequence_gradients(shared), len(directions)), directions),
+            project(map(self.sequence_gradients, own), directions),
+        )
 
     def _d_hidden(self, weights: Tensor) -> Tensor:
         return weights * self._readout[0] if len(self._readout) == 1 else weights @ self._readout

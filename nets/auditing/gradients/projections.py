@@ -1,7 +1,11 @@
-"""Planting a dependency at each lag, and reading what it does to each sequence's gradient."""
+"""Planting a dependency at each lag, and reading what it does to each sequence's gradient.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+To plant is to ask how the gradient would change if the target at step t also held a multiple of z_{t-ℓ}, the
+input ℓ steps back along one direction. A lag's matched direction is the one in parameter space along which that
+change is read. Anchors are the scored steps that have the largest lag before them.
+"""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -11,22 +15,12 @@ from torch import Tensor
 from ....base.progress import Progress, silent
 from ....base.types import Array
 from ...adapter.preserving import twice_differentiable
+from ...adapter.rates import Preconditioner
 from ...adapter.sequences import Batch
 from ..preparation import PreparedAudit
+from ..statistics.measurements import GradientProjections
 from ..statistics.planting import PlantedInput, fit_plant
-from .passes import flatten, has_forward_derivatives
-
-
-@dataclass(frozen=True)
-class GradientProjections:
-    """For each sequence of the second half and each lag, along that lag's matched direction:
-
-    `descent` is S, the sequence's own descent direction, and `shift` is D, what the dependency adds to it.
-    """
-
-    descent: Array
-    shift: Array
-    notes: tuple[str, ...] = ()
+from .passes import AutogradPass, Parameters, TapePass, flatten, has_forward_derivatives
 
 
 def input_direction(setup: PreparedAudit, direction: object) -> Array:
@@ -56,7 +50,14 @@ def collect_evidence(
 ) -> GradientProjections:
     """Match a direction to each lag on one half of the sequences, and measure along it on the other."""
     half, notes = setup.count // 2, _plant_notes(plant)
-    directions = _matched_directions(setup, plant, lags, half, progress)
+
+    def first_half() -> Iterator[tuple[AutogradPass | TapePass, Iterator[Tensor]]]:
+        done = 0
+        for batch in setup.batches(0, half):
+            yield setup.forward(batch), _planted_weights(setup, plant, lags, batch)
+            progress("planted dependencies", done := done + len(batch), setup.count)
+
+    directions = matched_directions(setup.parameters, setup.preconditioner, first_half(), len(lags))
     together = setup.on_tape or has_forward_derivatives(setup.adapter, setup.parameters)
     if not together:
         notes.append(
@@ -82,30 +83,39 @@ def collect_evidence(
     return GradientProjections(descent, shift * setup.strength * response / scored, tuple(notes))
 
 
-def _matched_directions(
-    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], half: int, progress: Progress
+def matched_directions(
+    parameters: Parameters,
+    preconditioner: Preconditioner,
+    passes: Iterable[tuple[AutogradPass | TapePass, Iterable[Tensor]]],
+    lag_count: int,
 ) -> Tensor:
-    """w = P·sign(∇ mean_t z_{t-ℓ}·ŷ_t): the evidence of all parameters adds up, with like noise at each lag."""
-    scale = flatten(setup.preconditioner.relative(parameter) for parameter in setup.parameters.values())
-    gradients, done = scale.new_zeros(len(lags), len(scale)), 0
-    for batch in setup.batches(0, half):
-        run = setup.forward(batch)
-        for gradient, weights in zip(gradients, _planted_weights(setup, plant, lags, batch), strict=True):
+    """w = P·sign(∇ mean_t z_{t-ℓ}·ŷ_t) as (lags, parameters), from each batch's pass and `lagged_weights`.
+
+    Along w the evidence of all parameters adds up, with like noise at each lag.
+    """
+    scale = flatten(preconditioner.relative(parameter) for parameter in parameters.values())
+    gradients = scale.new_zeros(lag_count, len(scale))
+    for run, each_lag in passes:
+        for gradient, weights in zip(gradients, each_lag, strict=True):
             gradient += run.gradient(weights)
-        done += len(batch)
-        progress("planted dependencies", done, setup.count)
     return gradients.sign_().mul_(scale)
+
+
+def lagged_weights(z: Tensor, anchors: Tensor, times: Tensor, lags: Iterable[int]) -> Iterator[Tensor]:
+    """For each lag, the weights (batch, outputs' steps, 1) of the outputs in mean_t z_{t-ℓ}·ŷ_t.
+
+    `z` is the planted input (batch, time), `times` each output's step, and `anchors` marks those in the mean.
+    """
+    share = anchors.to(z.dtype) / anchors.sum(1, keepdim=True)
+    return ((share * z.gather(1, (times - lag).clamp(min=0)))[..., None] for lag in lags)
 
 
 def _planted_weights(
     setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], batch: Batch
 ) -> Iterator[Tensor]:
-    """For each lag, the weights of the outputs in mean_t z_{t-ℓ}·ŷ_t."""
     z = torch.from_numpy(plant(*_features(setup, batch))).to(setup.output)
-    anchors, times = setup.scoring.anchors(batch), setup.scoring.times(batch)
-    share = anchors.to(z.dtype) / anchors.sum(1, keepdim=True)
-    for lag in lags.tolist():
-        yield (share * z.gather(1, (times - lag).clamp(min=0)))[..., None] * setup.output
+    for weights in lagged_weights(z, setup.scoring.anchors(batch), setup.scoring.times(batch), lags.tolist()):
+        yield weights * setup.output
 
 
 def _features(setup: PreparedAudit, batch: Batch) -> tuple[Array, NDArray[np.int64]]:

@@ -1,1 +1,1 @@
-"""From the gradients that were measured to windows, in numpy."""
+"""From the `measurements` of a model's gradients to windows, in numpy. Nothing here imports torch."""

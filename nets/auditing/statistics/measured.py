@@ -7,7 +7,7 @@ import numpy as np
 from ....base.status import Status
 from ....records.audit.margins import Margins
 from ....records.audit.parts import SparseSeries, Window
-from ..gradients.projections import GradientProjections
+from .measurements import GradientProjections
 from .resampling import measured_margins
 from .significance import Signal
 

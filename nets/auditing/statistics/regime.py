@@ -10,7 +10,7 @@ from .... import theory
 from ....base.status import Status
 from ....records.audit.parts import Family, Regime, SparseSeries, Window
 from ....records.storage.writing import plain
-from ..gradients.envelopes import MeasuredEnvelopes
+from .measurements import MeasuredEnvelopes
 from .predicted import fit_gain
 from .significance import Signal
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
+from ....base import streams
 from ....base.types import Array
 
 _HALVES = 32
@@ -19,7 +20,7 @@ _DRAWS_AT_ONCE = 64
 
 
 def half_samples(count: int, seed: int) -> list[NDArray[np.int64]]:
-    generator = np.random.default_rng([seed, 2])
+    generator = streams.HALF_SAMPLES.generator(seed)
     return [generator.permutation(count)[: count // 2] for _ in range(_HALVES)]
 
 
@@ -44,7 +45,7 @@ def measured_margins(
     seed: int,
 ) -> tuple[Array, Array]:
     """The margin of the midpoint test for each size and lag, and the half-width of its interval."""
-    generator = np.random.default_rng([seed, 3])
+    generator = streams.MIDPOINT_TRIALS.generator(seed)
     margins = _margins(descent, shift, sizes, error, heavy, _TRIALS, generator)
     halves = [
         _margins(descent[rows], shift[rows], sizes, error, heavy, _TRIALS_PER_HALF, generator)

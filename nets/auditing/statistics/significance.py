@@ -10,7 +10,7 @@ from ....base.types import Array
 from ....records.audit.margins import LEAST_ALPHA
 from ....records.audit.parts import Detectability
 from ....theory.criteria import separation
-from ..gradients.projections import GradientProjections
+from .measurements import GradientProjections
 from .noise import GradientNoise, judge_noise, noise_scale
 from .resampling import half_samples, half_width, quotient
 

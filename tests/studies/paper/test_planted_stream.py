@@ -3,6 +3,8 @@ import pytest
 import torch
 
 from learnwindow import nets
+from learnwindow.nets.auditing.gradients.projections import choose_plant, collect_evidence
+from learnwindow.nets.auditing.preparation import prepare
 from learnwindow.nets.net import make_net
 from learnwindow.nets.training.tasks import MultiLagTask
 from learnwindow.studies.paper.learnt_lags import learnt_shares, own_margins
@@ -36,6 +38,27 @@ def test_contributions_are_the_gradients_with_and_without_the_dependency(cell):
             before, after = (each.renorm(2, 0, cap) @ matched[k] for each in (absent, present))
             np.testing.assert_allclose(evidence.descent[:, k], before, rtol=1e-5)
             np.testing.assert_allclose(evidence.shift[:, k], after - before, rtol=1e-5, atol=1e-6)
+
+
+def test_a_stream_of_the_audits_two_halves_gives_the_audits_projections():
+    net = make_net("gru", input_size=1, hidden_size=4)
+    x, y = torch.randn(2, 128, 12, 1, generator=torch.Generator().manual_seed(0))
+    optimizer, lags = torch.optim.SGD(net.parameters(), 0.1), np.array(LAGS)
+    setup = prepare(net, x, y, max_lag=max(LAGS), strength=0.7, optimizer=optimizer)
+    plant = choose_plant(setup, np.ones(1), lags)
+    audited = collect_evidence(setup, plant, lags)
+    # The audit centres and scales its planted input, which the stream takes as it comes.
+    z = torch.from_numpy(plant(x.double().numpy(), np.full(128, 12))).float()
+
+    class Standardised(PlantedStream):
+        def _weights(self, inputs):
+            rows = torch.cdist(inputs[..., 0], x[..., 0]).argmin(1)
+            return super()._weights(z[rows, :, None])
+
+    stream, (first, second) = Standardised(net, torch.ones(1), LAGS), np.split(setup.rank.argsort(), 2)
+    (found,) = stream.measure(stream.match(optimizer, [x[first]]), [(x[second], [y[second]])], 0.7)
+    np.testing.assert_allclose(found.evidence.descent, audited.descent, rtol=1e-6)
+    np.testing.assert_allclose(found.evidence.shift, audited.shift, rtol=1e-6)
 
 
 def test_a_leaky_unit_spreads_a_step_over_its_whole_memory():

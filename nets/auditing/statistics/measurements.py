@@ -1,0 +1,74 @@
+"""What the passes through a model hand over to be judged, as numpy arrays."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....base.types import Array
+from ....records.audit import parts as audit_parts
+
+
+@dataclass(frozen=True)
+class GradientProjections:
+    """Each sequence's negative gradient, projected on each lag's matched direction, as (sequences, lags).
+
+    `descent` is the projection S for the targets as they are, and `shift` is D, what planting a dependency at
+    that lag adds to it. The sequences are not those on which the directions were matched.
+    """
+
+    descent: Array
+    shift: Array
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class LayerSums:
+    """One layer's sums over anchors (`exact`, `paper`: lags by units) and over steps (`per_unit`)."""
+
+    name: str
+    kind: str
+    exact: Array
+    paper: dict[str, Array] = field(default_factory=dict)
+    per_unit: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MeasuredEnvelopes:
+    """`groups` has the exact envelope of each of several disjoint groups of sequences, if there are enough.
+
+    `convolved` is f∗f, present where recurrent weights are trained: such a weight acts at every step between
+    cause and effect.
+    """
+
+    exact: Array
+    paper: Array | None
+    convolved: Array | None
+    groups: Array | None
+    layers: tuple[LayerSums, ...]
+
+    def layer_records(self, lags: NDArray[np.int64]) -> tuple[audit_parts.Layer, ...]:
+        return tuple(_layer_record(layer, lags) for layer in self.layers)
+
+
+def _layer_record(layer: LayerSums, lags: NDArray[np.int64]) -> audit_parts.Layer:
+    def series(per_unit: Array) -> audit_parts.Series:
+        return tuple(per_unit[lags].sum(1).tolist())
+
+    return audit_parts.Layer(
+        name=layer.name,
+        kind=layer.kind,
+        exact=series(layer.exact),
+        paper=series(layer.paper["total"]) if layer.paper else None,
+        paper_parts={name: series(part) for name, part in layer.paper.items() if name != "total"},
+        time_scales=tuple(map(_time_scale, layer.paper.get("total", layer.exact)[1:].T)),
+        base_rates=tuple(layer.per_unit[""].tolist()),
+        gates={name: tuple(mean.tolist()) for name, mean in layer.per_unit.items() if name},
+    )
+
+
+def _time_scale(envelope: Array) -> float | None:
+    """τ of the exponential fitted to one unit's envelope, or None if that does not decay."""
+    (lags,) = np.nonzero(envelope > 1e-25)
+    slope = np.polyfit(lags, np.log(envelope[lags]), 1)[0] if len(lags) > 1 else 0
+    return float(-1 / slope) if slope < -1e-12 else None
