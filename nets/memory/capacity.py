@@ -11,7 +11,7 @@ from ...base.checks import check_between, check_count
 from ...base.types import Array
 from ...records.memory import Capacity
 from ..adapter.preserving import preserved
-from .states import StateReader, as_subject
+from ..adapter.states import StateReader, as_subject
 
 _FEWEST_SEQUENCES = 8
 _BATCH = 64

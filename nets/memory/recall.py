@@ -18,7 +18,7 @@ from ..devices import to_device
 from ..training.batches import Batch, fresh_batches
 from ..training.loop import Checkpoints, train
 from ..training.optimizers import make_optimizer
-from .states import as_subject
+from ..adapter.states import as_subject
 
 BATCH_SIZE = 32
 _LOOKS = 30
