@@ -1,1 +1,15 @@
-"""How a user's model and batches are called, checked, unrolled and left as they were found."""
+"""How a user's model and batches are called, checked, unrolled and left as they were found.
+
+A feature takes a model through these steps, and then sees batch-first tensors whatever the model's conventions::
+
+    model = given_model(model)                                             # model.py
+    with preserved(model):                                                 # preserving.py
+        sequences = Sequences(inputs, targets, lengths, batch_first=batch_first, seed=seed)
+        adapter = ModelAdapter(model, sequences, batch_first=batch_first)  # or adapt(model, inputs, ...)
+        check_model(adapter)                                               # model_checks.py
+        for batch in sequences.batches(64, per_step=adapter.per_step):
+            outputs = adapter.outputs(batch.inputs, batch.lengths)
+
+`states` reads the model's state, and `unrolling` puts it in the graph. `losses` and `rates` interpret the user's
+loss and optimizer, and `loading` reads a model from files.
+"""

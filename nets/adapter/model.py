@@ -5,12 +5,16 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
+from .preserving import preserved
+from .rates import trained_parameters
 from .sequences import Sequences, pad_time
 
 _FAILURES = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
@@ -27,7 +31,7 @@ class _Tap:
 
 
 class ModelAdapter:
-    """The model under audit. Its conventions are learnt from one call on `example`.
+    """A user's model, whose conventions are learnt from one call on `example`, a few of its `sequences`.
 
     Attributes
     ----------
@@ -38,10 +42,11 @@ class ModelAdapter:
     """
 
     def __init__(self, model: nn.Module, sequences: Sequences, *, batch_first: bool) -> None:
-        self.model, self._batch_first, self._packed = model, batch_first, sequences.packed
-        weight = next(p for p in model.parameters() if p.is_floating_point() or p.is_complex())
-        self.device, self.dtype = weight.device, weight.real.dtype
+        self.model, self.batch_first, self._packed = model, batch_first, sequences.packed
         example = sequences.example()
+        tensors = chain(model.parameters(), model.buffers(), (example, torch.zeros(())))
+        weight = next(t for t in tensors if t.is_floating_point() or t.is_complex())
+        self.device, self.dtype = weight.device, weight.real.dtype
         embeds = any(isinstance(module, nn.Embedding) for module in model.modules())
         self.tokens = not example.is_floating_point() and (embeds or example.ndim == 2)
         self.example = self._cast(example)
@@ -105,13 +110,13 @@ class ModelAdapter:
             given = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
         else:
             # A copy, since the model may work in place.
-            given = inputs if self._batch_first else inputs.transpose(0, 1)
+            given = inputs if self.batch_first else inputs.transpose(0, 1)
             given = given.clone(memory_format=torch.contiguous_format)
         named = {self._lengths_name: lengths.to(self._lengths_device)} if self._lengths_name else {}
         result = self.model(given, **named, **self._empty_states)
         while not isinstance(result, Tensor):
             if isinstance(result, PackedSequence):
-                result = pad_packed_sequence(result, batch_first=self._batch_first)[0]
+                result = pad_packed_sequence(result, batch_first=self.batch_first)[0]
             elif isinstance(result, Mapping) and result:
                 result = result.get("logits", next(iter(result.values())))
             elif isinstance(result, tuple | list) and result:
@@ -152,7 +157,7 @@ class ModelAdapter:
     def _output_axes(self, shape: Sequence[int]) -> tuple[int, ...]:
         """The output's batch axis and, if it has one, its time axis."""
         count, steps = self.example.shape[:2]
-        usual = (0, 1) if self._batch_first else (1, 0)
+        usual = (0, 1) if self.batch_first else (1, 0)
         for batch, time in (usual, usual[::-1], (0, 2)):
             if len(shape) > max(batch, time) and (shape[batch], shape[time]) == (count, steps):
                 return (batch,) if self._is_horizon(time) else (batch, time)
@@ -196,6 +201,29 @@ class ModelAdapter:
                 "into a vector for each step: pass padded tokens that vary, or floating-point inputs"
             )
         return taps[0]
+
+
+def given_model(model: object) -> nn.Module:
+    """The module that a user passed, or the one inside it if `torch.compile` wrapped it."""
+    if not isinstance(model, nn.Module):
+        raise ValueError(
+            f"model must be a torch.nn.Module, got a {type(model).__name__}: wrap a step function in nets.Recurrent"
+        )
+    return getattr(model, "_orig_mod", model)
+
+
+def adapt(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> ModelAdapter:
+    """An adapter from `inputs` (sequences, time, ...) alone. `batch_first` is the layout that the model takes."""
+    sequences = Sequences(inputs, inputs, None, batch_first=True, seed=0)
+    return ModelAdapter(model, sequences, batch_first=batch_first)
+
+
+def has_output_per_step(model: nn.Module, inputs: np.ndarray, *, batch_first: bool) -> bool:
+    """Whether `model` wants a target for each step of `inputs`, rather than one for each sequence."""
+    trained_parameters(model, None)
+    with preserved(model):
+        sequences = Sequences(inputs, inputs, None, batch_first=batch_first, seed=0)
+        return ModelAdapter(model, sequences, batch_first=batch_first).per_step
 
 
 def _later_parameters(model: nn.Module) -> list[inspect.Parameter]:

@@ -1,4 +1,4 @@
-"""What the audit assumes of a model: it is repeatable, keeps sequences apart, and is causal."""
+"""What is assumed of a user's model: it runs one way in time, is repeatable, and keeps sequences apart."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,13 @@ Function = Callable[[Tensor], Tensor]
 
 
 @torch.no_grad()
-def check_model(adapter: ModelAdapter) -> None:
+def check_model(adapter: ModelAdapter, *, causal: bool = True) -> None:
+    """With `causal`, also that no output depends on later inputs. That is moot if only the last is read."""
     for name, module in adapter.model.named_modules():
         if isinstance(module, nn.RNNBase) and module.bidirectional:
             raise ValueError(
                 f"{name or 'the model'} is bidirectional, so the model is not causal and a lag has no single "
-                "meaning: audit a model with one direction"
+                "meaning: use a model with one direction"
             )
     outputs = adapter.outputs(adapter.example)
     if not outputs.isfinite().all():
@@ -38,7 +39,7 @@ def check_model(adapter: ModelAdapter) -> None:
             "the model mixes sequences: one's output depends on the others in its batch. Check that "
             "batch_first agrees with the model's layers, and that nothing normalises over the batch"
         )
-    if adapter.per_step and looks_ahead(adapter.outputs, adapter.example):
+    if causal and adapter.per_step and looks_ahead(adapter.outputs, adapter.example):
         raise ValueError(
             "the model is not causal: an output depends on later inputs. Mask its attention, pad its "
             "convolutions on the left only, and don't normalise over time. If its outputs are forecasts from "

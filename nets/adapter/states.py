@@ -1,37 +1,20 @@
-"""The whole state of a user's model at every step, reached as the audit reaches it."""
+"""Reading the whole state of a user's model: at every step by unrolling it, or at the end by watching it."""
 
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..adapter.layers import RecurrentLayer
-from ..adapter.model import ModelAdapter
-from ..adapter.model_checks import check_model
-from ..adapter.sequences import Sequences
-from ..adapter.unrolling import find_recurrences, unrolled
-from ..kernels.reference import State
-
-
-def as_subject(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> ModelAdapter:
-    """Learn the conventions of a model, which the caller has borrowed, from batch-first `inputs`."""
-    if not any(parameter.is_floating_point() for parameter in model.parameters()):
-        model = _Weightless(model, inputs)
-    return ModelAdapter(
-        model, Sequences(inputs, inputs, None, batch_first=True, seed=0), batch_first=batch_first
-    )
-
-
-class _Weightless(nn.Module):
-    """Gives a model without parameters the one from which its device and precision are read."""
-
-    def __init__(self, model: nn.Module, inputs: Tensor) -> None:
-        super().__init__()
-        like = next(t for t in chain(model.buffers(), (inputs, torch.zeros(()))) if t.is_floating_point())
-        self.model, self.marker = model, nn.Parameter(like.new_zeros(()))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.model(x)
+from ..cells import Cell
+from ..kernels.reference import State, run_steps, stacked
+from ..recurrent import Recurrent
+from .layers import RecurrentLayer
+from .model import ModelAdapter
+from .model_checks import check_model
+from .unrolling import UNROLLABLE, find_recurrences, unrolled
 
 
 class StateReader:
@@ -39,7 +22,7 @@ class StateReader:
 
     def __init__(self, adapter: ModelAdapter) -> None:
         check_model(adapter)
-        self._subject = adapter
+        self._adapter = adapter
         self._modules, notes = find_recurrences(adapter)
         self.notes = [note for note in notes if note.startswith("The state of")]
         if self._modules:
@@ -60,14 +43,72 @@ class StateReader:
         parts: list[Tensor] = []
 
         def scan(layer: RecurrentLayer, x: Tensor, state: State) -> State:
-            steps = []
-            for x_t in x.unbind(1):
-                steps.append(state := layer.step(x_t, state))
-            states = tuple(torch.stack(part, 1) for part in zip(*steps, strict=True))
+            states = stacked(run_steps(layer.step, x, state))
             parts.extend(part.to("cpu", copy=True) for part in states)
             return states
 
         with unrolled(self._modules, scan):
-            outputs = self._subject.outputs(inputs)
+            outputs = self._adapter.outputs(inputs)
         found = parts or [outputs.cpu()]
         return torch.cat([(torch.view_as_real(p) if p.is_complex() else p).flatten(2) for p in found], -1)
+
+
+class FinalStateReader:
+    """Reads the state after the last step by hooks, so the model runs as its user wrote it.
+
+    Unlike unrolling, that also reaches a cell that is called in a loop. Without any recurrent module, the input
+    of the last linear layer stands for the state. `source` says which was read.
+    """
+
+    def __init__(self, adapter: ModelAdapter) -> None:
+        self._adapter = adapter
+        self._recurrent = dict(_recurrent_modules(adapter.model, ""))
+        self.source = ", ".join(self._recurrent) or "the input of the last linear layer"
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs, and the state as (sequences, state variables) on the CPU."""
+        parts: dict[str, Tensor] = {}
+
+        def keep_state(name: str, module: nn.Module, given: Any, output: Any) -> None:
+            parts[name] = _final_state(module, given, output)
+
+        def keep_input(module: nn.Module, given: Any) -> None:
+            parts["readout"] = self._last_step(given[0], len(inputs))
+
+        with ExitStack() as hooks:
+            for name, module in self._recurrent.items():
+                hooks.enter_context(module.register_forward_hook(partial(keep_state, name)))
+            for module in () if self._recurrent else self._adapter.model.modules():
+                if isinstance(module, nn.Linear):
+                    hooks.enter_context(module.register_forward_pre_hook(keep_input))
+            outputs = self._adapter.outputs(inputs)
+        if not parts or any(part.ndim != 2 or len(part) != len(inputs) for part in parts.values()):
+            raise ValueError(
+                "the model's state can't be reached: no recurrent module or linear read-out was called with a "
+                "row for each sequence. Run its step through nets.Recurrent"
+            )
+        return outputs, torch.cat(list(parts.values()), 1).cpu()
+
+    def _last_step(self, values: Tensor, count: int) -> Tensor:
+        if values.ndim != 3:
+            return values
+        time_first = len(values) != count or (values.shape[1] == count and not self._adapter.batch_first)
+        return values[-1] if time_first else values[:, -1]
+
+
+def _recurrent_modules(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]]:
+    if isinstance(module, (*UNROLLABLE, nn.RNNCellBase)):
+        yield path or type(module).__name__, module
+        return
+    for name, child in module.named_children():
+        yield from _recurrent_modules(child, f"{path}.{name}" if path else name)
+
+
+def _final_state(module: nn.Module, given: Any, output: Any) -> Tensor:
+    """Every layer's state, an LSTM's cell included, as (sequences, units)."""
+    if isinstance(module, Cell | Recurrent):
+        return torch.cat(run_steps(module.step, given[0], module.initial_state(given[0]))[-1], 1)
+    final = output[1] if isinstance(module, nn.RNNBase) else output
+    joined = torch.cat(final, -1) if isinstance(final, tuple) else final
+    return joined.transpose(0, 1).flatten(1) if joined.ndim == 3 else joined

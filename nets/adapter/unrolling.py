@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from ..cells import Cell
-from ..kernels.reference import State
+from ..kernels.reference import State, entering, stacked
 from ..recurrent import Recurrent
 from .layers import CellLayer, RecurrentLayer, torch_layer
 from .model import ModelAdapter
@@ -25,6 +25,8 @@ Scan = Callable[[RecurrentLayer, Tensor, State], State]
 """Runs a layer over inputs (batch, time, inputs) from a state, and gives each part as (batch, time, units)."""
 
 Modules = dict[str, nn.Module]
+
+UNROLLABLE = nn.RNNBase, Cell, Recurrent
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,6 @@ class Trace:
     def previous(self) -> State:
         """The state that enters each step."""
         return entering(self.initial, self.states)
-
-
-def entering(initial: State, states: State) -> State:
-    pairs = zip(initial, states, strict=True)
-    return tuple(torch.cat([first[:, None], later[:, :-1]], 1) for first, later in pairs)
 
 
 class Tracer:
@@ -67,7 +64,7 @@ class Tracer:
             steps.append(_aliases(layer.step(x_t, state)))
             state = _aliases(steps[-1])
             carried.append(state)
-        states = tuple(torch.stack(part, 1) for part in zip(*steps, strict=True))
+        states = stacked(steps)
         self.traces.append(Trace(layer, x.detach().clone(), _detached(initial), _detached(states)))
         self.steps.append(steps)
         self.carried.append(carried)
@@ -78,7 +75,7 @@ class Tracer:
         sources = [part for steps in self.steps for state in steps for part in state]
         flat = iter(torch.autograd.grad(outputs, sources, weights, retain_graph=True, materialize_grads=True))
         nested = [[[next(flat) for _ in state] for state in steps] for steps in self.steps]
-        return [tuple(torch.stack(part, 1).detach() for part in zip(*steps, strict=True)) for steps in nested]
+        return [_detached(stacked(steps)) for steps in nested]
 
 
 @contextmanager
@@ -97,7 +94,7 @@ def find_recurrences(adapter: ModelAdapter) -> tuple[Modules, list[str]]:
     notes = []
     for path, module in adapter.model.named_modules():
         name = path or type(module).__name__
-        if isinstance(module, nn.RNNBase | Cell | Recurrent):
+        if isinstance(module, UNROLLABLE):
             if obstacle := _obstacle(adapter, {name: module}):
                 notes.append(f"The state of {name} was not analysed: {obstacle}.")
             else:

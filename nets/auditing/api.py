@@ -12,6 +12,7 @@ from ...base.checks import check_between, check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.audit.result import AuditResult
 from ..adapter.losses import LossFunction
+from ..adapter.model import given_model
 from ..adapter.preserving import preserved
 from .gradients.envelopes import measure_envelopes
 from .gradients.projections import choose_plant, collect_evidence, input_direction
@@ -110,11 +111,7 @@ def audit(
     >>> audit(Filter(1, 1, 4, padding=3), x, y, max_lag=8).window(10_000).lag
     3
     """
-    if not isinstance(model, nn.Module):
-        raise ValueError(
-            f"model must be a torch.nn.Module, got a {type(model).__name__}: wrap a step function in nets.Recurrent"
-        )
-    model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
+    model = given_model(model)
     request = Request(
         sizes=None if n is None else _whole_numbers("n", n, check_sample_size),
         error=check_between("error", error, 0, 0.5),

@@ -20,7 +20,7 @@ from ..adapter.losses import (
 )
 from ..adapter.model import ModelAdapter
 from ..adapter.model_checks import check_model
-from ..adapter.preserving import preserved, twice_differentiable
+from ..adapter.preserving import twice_differentiable
 from ..adapter.rates import Preconditioner, trained_parameters
 from ..adapter.sequences import Batch, Sequences
 from ..adapter.unrolling import Modules, find_recurrences
@@ -168,14 +168,6 @@ def prepare(
     )
     forecasts = isinstance(loss, str | nn.MSELoss | nn.L1Loss | nn.HuberLoss) and not chosen_loss.labels
     return replace(setup, notes=(*setup.notes, *_scaling_notes(setup))) if forecasts else setup
-
-
-def has_output_per_step(model: nn.Module, inputs: np.ndarray, *, batch_first: bool) -> bool:
-    """Whether `model` wants a target for each step of `inputs`, rather than one for each sequence."""
-    trained_parameters(model, None)
-    with preserved(model):
-        sequences = Sequences(inputs, inputs, None, batch_first=batch_first, seed=0)
-        return ModelAdapter(model, sequences, batch_first=batch_first).per_step
 
 
 @torch.no_grad()

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from ...base.checks import check_between, check_count
 from ...base.types import Array
 from ...records.memory import Capacity
+from ..adapter.model import adapt, given_model
 from ..adapter.preserving import preserved
-from ..adapter.states import StateReader, as_subject
+from ..adapter.states import StateReader
 
 _FEWEST_SEQUENCES = 8
 _BATCH = 64
@@ -69,11 +70,7 @@ def memory_capacity(
     >>> [round(value, 2) for value in memory_capacity(register, max_lag=4).per_lag]
     [1.0, 1.0, 1.0, 0.0, 0.0]
     """
-    if not isinstance(model, nn.Module):
-        raise ValueError(
-            f"model must be a torch.nn.Module, got a {type(model).__name__}: wrap a step function in nets.Recurrent"
-        )
-    model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
+    model = given_model(model)
     max_lag, channel = check_count("max_lag", max_lag, least=0), check_count("channel", channel, least=0)
     check_between("confidence", confidence, 0, 1)
     generator = np.random.default_rng(check_count("seed", seed, least=0))
@@ -83,7 +80,7 @@ def memory_capacity(
     else:
         x = _checked_inputs(inputs, batch_first, max_lag)
     with preserved(model):
-        adapter = as_subject(model, x[:4, :16], batch_first=batch_first)
+        adapter = adapt(model, x[:4, :16], batch_first=batch_first)
         read = StateReader(adapter)
         size, channels = read(adapter.example).shape[-1], adapter.features(adapter.example).shape[-1]
         if channel >= channels:

@@ -13,12 +13,12 @@ from ...base import streams
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.memory import Recall
+from ..adapter.model import adapt
 from ..adapter.preserving import preserved, random_state_kept
 from ..devices import to_device
 from ..training.batches import Batch, fresh_batches
 from ..training.loop import Checkpoints, train
 from ..training.optimizers import make_optimizer
-from ..adapter.states import as_subject
 
 BATCH_SIZE = 32
 _LOOKS = 30
@@ -191,12 +191,12 @@ class _LastOutput(nn.Module):
         super().__init__()
         self.model = model
         with preserved(model):
-            self._subject = as_subject(model, torch.rand(3, 10, 1, device="cpu"), batch_first=batch_first)
-            outputs = self._subject.outputs(self._subject.example).shape[-1]
+            self._adapter = adapt(model, torch.rand(3, 10, 1, device="cpu"), batch_first=batch_first)
+            outputs = self._adapter.outputs(self._adapter.example).shape[-1]
         if outputs != 1:
             raise ValueError(
                 f"the model must give one output, got {outputs}: end it with nn.Linear({outputs}, 1)"
             )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._subject.outputs(x[0, :, :, None])[None, :, -1, 0]
+        return self._adapter.outputs(x[0, :, :, None])[None, :, -1, 0]

@@ -19,15 +19,14 @@ from ...datafiles.sequences import read_sequences
 from ...datafiles.series import read_series
 from ...datafiles.tables import read_table
 from ...datafiles.tables.source import file_kind
-from ...figures.report.redrawing import redraw
 from ...nets.adapter.loading import build_model, load_weights
+from ...nets.adapter.model import has_output_per_step
 from ...nets.auditing.lags import check_sample_size
-from ...nets.auditing.preparation import has_output_per_step
 from ...nets.devices import choose_device
 from ...records.audit.result import AuditResult
 from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
-from ...records.storage.summary import SUMMARY, versions, write_summary
-from ..engine.publishing import Outcome
+from ...records.storage.summary import SUMMARY
+from ..engine.publishing import Outcome, publish
 
 
 @dataclass(frozen=True)
@@ -115,16 +114,12 @@ def audit_files(
             weights is None
         )
         content = {
-            "config": config,
-            "versions": versions(),
             "model": factory,
             "notes": [*untrained, *given.notes],
             "answers": _answers(result, settings),
             "runs": [result.to_dict()],
         }
-        summary = write_summary(folder, "audit", content)
-        redraw(folder)
-    return Outcome(folder, summary)
+        return publish(folder, "audit", config, content)
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from ....base.progress import Progress
 from ....records.audit.parts import Truncation
 from ...adapter.layers import RecurrentLayer
 from ...adapter.sequences import Batch
-from ...adapter.unrolling import Tracer, entering, unrolled
-from ...kernels.reference import State
+from ...adapter.unrolling import Tracer, unrolled
+from ...kernels.reference import State, entering
 from ...precision import widened
 from ..preparation import PreparedAudit
 from .passes import flatten
