@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from . import options, output
-from .predict import USUAL_N, Error, Gain, Scale, print_predictions
+from .options import USUAL_N, Error, Gain, Scale
 
 if TYPE_CHECKING:
     from ..theory.symbolic.derivation import Derivation
@@ -39,7 +39,7 @@ def derive(
 ) -> None:
     """Derive the window, the sequences needed and the growth of any envelope."""
     from ..base.checks import check_choice
-    from ..theory.predictions import Noise, Prediction
+    from ..theory.predictions import Noise, PredictionTable
     from ..theory.symbolic.deadline import derive as derive_law
 
     check_choice("--format", form, ("text", "latex", "numpy"))
@@ -51,27 +51,27 @@ def derive(
             f"--format {form} prints formulas alone: leave it out, or add --json, to get numeric windows"
         )
     law = derive_law(formula, spectrum=spectrum, timeout=timeout)
-    windows = []
+    table = None
     if wants_numbers or (law.window is None and not law.parameters):
         if law.parameters and not parameters:
             raise ValueError(
                 f"numeric windows need --set {','.join(f'{one}=VALUE' for one in law.parameters)}"
             )
-        prediction = Prediction(law.to_envelope(**parameters), noise)
-        windows = [prediction.window(size) for size in sizes]
+        table = PredictionTable(law.to_envelope(**parameters), [noise], sizes)
 
     if json:
-        output.print_json(_document(law) | {"windows": windows})
+        output.print_json(_document(law) | {"windows": table.windows if table else []})
     elif form != "text":
         print(law.to_latex() if form == "latex" else law.to_source().rstrip())
     else:
         output.print_text(str(law))
-        print_predictions(windows, [])
+        for headings, rows in table.tables() if table else ():
+            output.print_table(headings, rows)
         if criterion == "optimal":
             output.print_text(
                 "The formulas are for tests on the mean. For the criterion optimal, put alpha = 2 in them."
             )
-        if law.window is None and not windows:
+        if law.window is None and table is None:
             output.print_text("For numeric windows, give the parameters' values with --set.")
 
 

@@ -2,9 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from ..theory.envelopes import FORMS
+from . import output
+
+if TYPE_CHECKING:
+    from ..theory.envelopes.formulas import Envelope
+
+ENVELOPE_FORMS = ", ".join(FORMS)
+USUAL_N = "1e2,1e3,1e4,1e5,1e6"
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of a table.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to write. By default, one under runs/.")]
@@ -15,6 +24,9 @@ Time = Annotated[
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:K.")]
 Workers = Annotated[int | None, typer.Option(help="Run the jobs in this many local processes.")]
 Scheduler = Annotated[str | None, typer.Option(help="Send the jobs to the Dask scheduler at this address.")]
+Scale = Annotated[float, typer.Option(help="The scale of one sequence's noise.")]
+Gain = Annotated[float, typer.Option(help="The signal per unit of envelope.")]
+Error = Annotated[float, typer.Option(help="The error rate allowed.")]
 
 
 def names(text: str) -> list[str]:
@@ -35,3 +47,23 @@ def numbers(option: str, text: str) -> list[float]:
     if not values:
         raise ValueError(f"{option} takes numbers separated by commas, such as 2,1e3, got {text!r}")
     return values
+
+
+def envelope(text: str) -> "Envelope":
+    """Read `--envelope`: a family with its numbers, or else the path of a table."""
+    from ..theory.envelopes.custom import Tabulated
+    from ..theory.predictions import named_envelope
+
+    if (named := named_envelope(text)) is not None:
+        return named
+    if not text or not Path(text).exists():
+        raise ValueError(
+            f"--envelope {text!r} is neither a file nor one of {ENVELOPE_FORMS}. "
+            "For the windows of a formula, use: learnwindow derive FORMULA --n 1e3,1e6"
+        )
+    from ..datafiles.tables import read_envelope
+
+    (lag_name, value_name), lags, values = read_envelope(text)
+    against = "at lags 1, 2, 3 and so on" if lag_name is None else f"at the lags in column {lag_name!r}"
+    output.print_text(f"Read the envelope from column {value_name!r}, {against}.", stderr=True)
+    return Tabulated(lags, values)

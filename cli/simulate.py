@@ -4,10 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
+from ..simulate.detection.influences import DETECTORS
 from . import options, output
 from .interruption import resumable
-from .predict import Error, Gain, read_envelope_option
+from .options import Error, Gain
 
+_ALL_DETECTORS = ",".join(DETECTORS)
 _REGIMES = ("exponential:0.95", "polynomial:1", "logarithmic")
 _ENVELOPE_HELP = f"As for predict; repeat the option for several. By default {', '.join(_REGIMES)}."
 _TRIALS_HELP = "Trials for each window. A required N gets 2 to 4 times as many, an error rate 10 times."
@@ -17,9 +19,7 @@ _SHORTCUT_HELP = "Draw the mean of a large N from its stable law. It assumes the
 def simulate(
     envelope: Annotated[list[str] | None, typer.Option(help=_ENVELOPE_HELP)] = None,
     alpha: Annotated[str, typer.Option(help="The noise's tail indices, in (1, 2].")] = "2,1.8,1.5,1.2",
-    detector: Annotated[
-        str, typer.Option(help="The tests to compare.")
-    ] = "mean,median,clipped,score,likelihood",
+    detector: Annotated[str, typer.Option(help="The tests to compare.")] = _ALL_DETECTORS,
     n: Annotated[str, typer.Option(help="The sample sizes of the windows.")] = "8,32,128,512,2048",
     gain: Gain = 10.0,
     error: Error = 0.05,
@@ -37,7 +37,7 @@ def simulate(
     from ..studies.simulate.results import SimulationConfig
     from ..studies.simulate.study import run_simulation
 
-    envelopes = {text: read_envelope_option(text) for text in envelope or _REGIMES}
+    envelopes = {text: options.envelope(text) for text in envelope or _REGIMES}
     config = SimulationConfig(
         envelopes=tuple(envelopes),
         alphas=tuple(options.numbers("--alpha", alpha)),

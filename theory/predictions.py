@@ -1,53 +1,42 @@
 """Tables and curves of windows, for several kinds of noise and criteria at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..base.checks import check_count, check_positive
 from ..base.status import Status
 from ..base.types import Array
-from .criteria import log_required_samples, separation
-from .envelopes.formulas import (
-    Envelope,
-    Exponential,
-    Logarithmic,
-    Mixture,
-    Polynomial,
-    StretchedExponential,
-    TemperedPowerLaw,
-    exp_or_inf,
-)
+from .criteria import kappa, log_required_samples, separation
+from .envelopes import FORMS, formulas
+from .envelopes.custom import Tabulated
+from .envelopes.formulas import Envelope, exp_or_inf
 from .windows import PredictedWindow, window
 
-# Each name's class, the form in which it is typed, and how many numbers that takes.
-_NAMED: dict[str, tuple[Any, str, int | None]] = {
-    "exponential": (Exponential, "exponential:RETENTION", 1),
-    "polynomial": (Polynomial, "polynomial:BETA", 1),
-    "logarithmic": (Logarithmic, "logarithmic", 0),
-    "tempered": (TemperedPowerLaw, "tempered:BETA,TAU", 2),
-    "stretched": (StretchedExponential, "stretched:TAU,GAMMA", 2),
-    "mixture": (lambda *taus: Mixture(taus), "mixture:TAU,TAU,...", None),
-}
-ENVELOPE_FORMS = ", ".join(form for _, form, _ in _NAMED.values())
+if TYPE_CHECKING:
+    from .fitting.regimes import RegimeFit
+
+_EXTRAPOLATED = "extrapolated"
 
 
 def named_envelope(text: str) -> Envelope | None:
     """Read a form such as `exponential:0.95`, or return None if the text starts with no family's name."""
     name, _, rest = text.strip().partition(":")
-    if name.lower() not in _NAMED:
+    form = next((one for one in FORMS if one.partition(":")[0] == name.lower()), None)
+    if form is None:
         return None
-    family, form, count = _NAMED[name.lower()]
+    family, count = getattr(formulas, FORMS[form]), form.count(":") + form.count(",")
     try:
         numbers = [float(part) for part in rest.split(",")] if rest else []
     except ValueError:
         numbers = None
-    if numbers is None or (not numbers if count is None else len(numbers) != count):
+    takes_list = form.endswith("...")
+    if numbers is None or (not numbers if takes_list else len(numbers) != count):
         raise ValueError(f"write the envelope as {form}, got {text!r}")
-    return family(*numbers)
+    return family(tuple(numbers)) if takes_list else family(*numbers)
 
 
 @dataclass(frozen=True)
@@ -116,7 +105,7 @@ class Prediction:
         lag = check_count("lag", lag)
         source, status = self.envelope, str(Status.RESOLVED)
         if self.beyond is not None and self.envelope._ends_at(lag - 1):
-            source, status = self.beyond, "extrapolated"
+            source, status = self.beyond, _EXTRAPOLATED
         options = asdict(self.noise)
         log_signal = float(source.log(lag)) + math.log(options.pop("gain"))
         if math.isnan(log_signal):
@@ -146,5 +135,87 @@ class Prediction:
         if found.status == Status.AT_LEAST and self.beyond is not None:
             further = window(self.beyond, n, **asdict(self.noise))
             if further.unrounded > found.unrounded:
-                return further, "extrapolated"
+                return further, _EXTRAPOLATED
         return found, found.status
+
+
+class PredictionTable:
+    """The windows at `sizes` and the sequences that `lags` take, under each noise, for JSON, text or a plot.
+
+    With `extrapolate`, a tabulated envelope goes on past its last lag as the regime that fits it.
+    """
+
+    def __init__(
+        self,
+        envelope: Envelope,
+        noises: Iterable[Noise],
+        sizes: Sequence[float],
+        lags: Sequence[float] = (),
+        *,
+        extrapolate: bool = False,
+    ) -> None:
+        self.envelope, self.sizes = envelope, sizes
+        self.regime = regime = _fit(envelope) if extrapolate else None
+        beyond = regime.families[regime.name].envelope if regime and regime.name else None
+        self.predictions = [Prediction(envelope, noise, beyond) for noise in noises]
+        self.windows = [one.window(size) for one in self.predictions for size in sizes]
+        self.samples = [one.samples(lag) for one in self.predictions for lag in lags]
+
+    def document(self) -> dict[str, Any]:
+        kappas = {kappa(one.noise.alpha) for one in self.predictions}
+        found: dict[str, Any] = {"kappa": kappas.pop() if len(kappas) == 1 else None, "windows": self.windows}
+        if self.samples:
+            found["required_samples"] = self.samples
+        if self.regime:
+            found["regime"] = {"name": self.regime.name, "statement": self.regime.statement}
+        return found
+
+    def tables(self) -> Iterator[tuple[list[str], list[list[str]]]]:
+        """Yield the headings and rows of the windows, then of the sequences needed."""
+        first = ["alpha", "kappa", "criterion"]
+        if rows := [_cells(row, row.n, row.lag, row.log10_lag) for row in self.windows]:
+            yield [*first, "sequences", "window"], rows
+        if rows := [_cells(row, row.lag, row.n, row.log10_n) for row in self.samples]:
+            yield [*first, "lag", "sequences needed"], rows
+
+    def notes(self) -> Iterator[str]:
+        f, statuses = self.envelope, {row.status for row in self.windows}
+        if isinstance(f, Tabulated):
+            first, last = f.lags[[0, -1]]
+            yield f"The file runs from f({first:g}) = {f.values[0]:.4g} to f({last:g}) = {f.values[-1]:.4g}."
+            if first > 1 and Status.NONE in statuses:
+                yield f"A window of 0 says nothing about the lags under {first:g}: add shorter lags."
+        if self.regime:
+            yield self.regime.statement
+        elif Status.AT_LEAST in statuses:
+            yield "A window that reaches the last lag is a lower bound: add longer lags, or --extrapolate."
+
+    def curves(self) -> list[ScalingCurve]:
+        """The windows over the table's range of N, widened if that is under two decades."""
+        sizes = self.sizes or [row.n for row in self.samples]
+        low, high = (min(end(sizes), 1e300) for end in (min, max))
+        if high < 100 * low:
+            low, high = max(low / 100, 1), high * 100
+        return [one.curve(np.geomspace(float(low), float(high), 200)) for one in self.predictions]
+
+
+def _fit(envelope: Envelope) -> "RegimeFit":
+    if not isinstance(envelope, Tabulated):
+        raise ValueError("--extrapolate is for an envelope read from a file: a formula holds at every lag")
+    from .fitting.regimes import fit_regime  # Slow to load, and seldom needed.
+
+    return fit_regime(envelope.lags, envelope.values)
+
+
+def _cells(row: WindowRow | SamplesRow, given: float, found: float, log10: float) -> list[str]:
+    text = (
+        _count(found) if math.isfinite(found) else f"10^{log10:.6g}" if math.isfinite(log10) else "infinite"
+    )
+    marked = {Status.AT_LEAST: f"at least {text}", _EXTRAPOLATED: f"{text} (extrapolated)"}.get(
+        row.status, text
+    )
+    return [f"{row.alpha:g}", f"{kappa(row.alpha):.4g}", row.criterion, _count(given), marked]
+
+
+def _count(value: float) -> str:
+    return f"{value:,}" if value < 1e12 else f"{value:.4g}"

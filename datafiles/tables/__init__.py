@@ -4,18 +4,10 @@ A file becomes a `Table` of raw cells. A column is read as numbers or dates only
 a flaw in a column that nobody uses stops nothing.
 """
 
-from .envelope import read_envelope, read_envelope_columns
+from .envelope import read_envelope
 from .formats import read_table
-from .sample import read_column, read_numbers
+from .sample import read_column
 from .source import read_text
 from .table import Table
 
-__all__ = [
-    "Table",
-    "read_column",
-    "read_envelope",
-    "read_envelope_columns",
-    "read_numbers",
-    "read_table",
-    "read_text",
-]
+__all__ = ["Table", "read_column", "read_envelope", "read_table", "read_text"]

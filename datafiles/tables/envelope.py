@@ -15,12 +15,7 @@ _LAG = re.compile(r"(?:lags?|l|ell|delay)(?: .*)?")
 _VALUE = re.compile(r"(?:envelope|values?|f|f\(l\)|exact)(?: .*)?")
 
 
-def read_envelope(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
-    """The lags and values that `read_envelope_columns` reads."""
-    return read_envelope_columns(path)[1:]
-
-
-def read_envelope_columns(path: PathLike) -> tuple[tuple[str | None, str], np.ndarray, np.ndarray]:
+def read_envelope(path: PathLike) -> tuple[tuple[str | None, str], np.ndarray, np.ndarray]:
     """Read an envelope: the names of its lag and value columns, its lags, ascending from 1, and its values.
 
     The columns are those named `lag` and `envelope` (or `value`, or `f`), or else the only two that hold

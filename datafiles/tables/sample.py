@@ -13,11 +13,6 @@ from .table import Table, fold, is_counter, listing
 _COUNT = re.compile(r"(?:.* )?(?:step|epoch|iter|iteration|index)")
 
 
-def read_numbers(path: PathLike, *, column: str | None = None) -> np.ndarray:
-    """The values that `read_column` reads."""
-    return read_column(path, column=column)[1]
-
-
 def read_column(path: PathLike, *, column: str | None = None) -> tuple[str, np.ndarray]:
     """Read one column: its name, and its values as float64, with NaN where one is missing.
 

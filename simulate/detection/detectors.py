@@ -16,10 +16,7 @@ from ...base.checks import check_choice
 from ...base.types import Array
 from ...theory.stable.law import SymmetricStable
 from ..compiling import inlined, summing_kernel, use_widest_vectors
-
-DETECTORS = ("mean", "median", "clipped", "score", "likelihood")
-CLIP = 2.0
-"""The level at which `clipped` cuts each sample off, in scales from the midpoint."""
+from .influences import DETECTORS, Ramp
 
 Detector = str | Callable[[Array, float], ArrayLike]
 
@@ -42,23 +39,11 @@ def check_detector(detector: Detector) -> Detector:
 
 @lru_cache(maxsize=32)
 def influence(name: str, alpha: float, signals: tuple[float, ...]) -> Influence:
-    if name == "mean":
-        return Influence()
-    if name == "clipped":
-        return Influence(limit=CLIP)
-    if name == "median":  # The median is past the midpoint when most samples are: ψ is the sign.
-        return Influence(slope=1e300, limit=1.0)
+    psi = DETECTORS[name]
+    if isinstance(psi, Ramp):
+        return Influence(*psi)
     share = np.minimum(np.arange(TABLE_STEPS + 2) / TABLE_STEPS, 1 - 0.01 / TABLE_STEPS)
-    y, law = TABLE_KNEE * share / (1 - share), SymmetricStable(alpha)
-    if name == "score":
-        return Influence(tables=np.tile(-law.score(y), (len(signals), 1)))
-    return Influence(tables=np.array([_log_ratio(law, y, signal) for signal in signals]))
-
-
-def _log_ratio(law: SymmetricStable, y: Array, signal: float) -> Array:
-    if signal < 1e-4:  # The difference would be mostly rounding.
-        return -signal * law.score(y)
-    return law.logpdf(y - signal / 2) - law.logpdf(y + signal / 2)
+    return Influence(tables=np.array(psi(SymmetricStable(alpha), TABLE_KNEE * share / (1 - share), signals)))
 
 
 def add_sums(psi: Influence, noise: Array, shifts: Array, edges: NDArray[np.int64], out: Array) -> None:

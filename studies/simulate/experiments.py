@@ -18,13 +18,12 @@ from ...simulate.detection.trials import Runner, Setting
 from ...simulate.intervals import fit_slope, normal_quantile
 from ...simulate.sampling.sampler import stream_key
 from ...theory import criteria
-from ...theory.envelopes.formulas import Envelope, Exponential, Logarithmic, Mixture, StretchedExponential
+from ...theory.envelopes.formulas import Envelope
 from ...theory.windows import window
 from .results import (
     CONFIDENCE,
     ErrorCurves,
     ErrorPoint,
-    Growth,
     Limits,
     RequiredLine,
     RequiredPoint,
@@ -161,7 +160,7 @@ class Bench:
         grid = np.geomspace(max(min(found) / 1.5, 1.0), 1.5 * max(found), 120).tolist()
         curve = tuple(map(predict, grid))
         return WindowCurve(
-            name, _growth(envelope), alpha, detector, criterion, tuple(points), tuple(grid), curve
+            name, envelope._window_growth, alpha, detector, criterion, tuple(points), tuple(grid), curve
         )
 
     def _signal(self, alpha: float, detector: str, n: int) -> float:
@@ -189,14 +188,6 @@ def takes_shortcut(config: SimulationConfig, n: int) -> bool:
 
 def _criterion(detector: str) -> str:
     return "mean" if detector == "mean" else "optimal"
-
-
-def _growth(envelope: Envelope) -> Growth:
-    if isinstance(envelope, Logarithmic):
-        return "exponential"
-    return (
-        "logarithmic" if isinstance(envelope, Exponential | StretchedExponential | Mixture) else "polynomial"
-    )
 
 
 def _about(value: float) -> str:

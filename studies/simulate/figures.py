@@ -1,6 +1,7 @@
 """Simulated error rates, required samples and windows, over the theory's curves."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import PurePath
 from typing import Any
 
@@ -12,14 +13,13 @@ from numpy.typing import NDArray
 from ...base.status import Status
 from ...figures.core import style
 from ...figures.core.style import Look
+from ...simulate.detection.influences import DETECTORS
 from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
 
-DETECTORS = {
-    "mean": Look("mean", style.PALETTE[1], "o"),
-    "median": Look("median", style.PALETTE[2], "s"),
-    "clipped": Look("clipped", style.PALETTE[4], "D"),
-    "score": Look("score", style.PALETTE[0], "P"),
-    "likelihood": Look("likelihood", style.PALETTE[3], "X"),
+_COLOURS = [style.PALETTE[k] for k in (1, 2, 4, 0, 3, 5, 6)]
+_LOOKS = {
+    name: Look(name, colour, marker)
+    for name, colour, marker in zip(DETECTORS, cycle(_COLOURS), cycle(style.MARKERS))
 }
 _BOUNDS = {
     "mean": ("exact, for the mean", style.INK, "-"),
@@ -42,7 +42,7 @@ def plot_errors(curves: ErrorCurves, error: float, ax: Axes) -> None:
         ax.plot(style.positive(sizes), curves.errors, dashes, color=colour, linewidth=1, label=label)
     for detector in dict.fromkeys(point.detector for point in curves.points):
         rows = [(p.n, p.rate, p.low, p.high) for p in curves.points if p.detector == detector and p.rate > 0]
-        _points(ax, np.reshape(rows, (-1, 4)), DETECTORS[detector], label=detector, **_nested(detector))
+        _points(ax, np.reshape(rows, (-1, 4)), _LOOKS[detector], label=detector, **_nested(detector))
     ax.axhline(error, color=style.GREY, linewidth=0.6, zorder=1)
     style.log_axis(ax, "xy")
     ax.set(xlim=(0.8, 5 * curves.predicted_n), ylim=(min(30 * curves.errors[0], error / 3), 0.6))
@@ -53,7 +53,7 @@ def plot_required(lines: Sequence[RequiredLine], alpha: float, ax: Axes) -> None
     """Required N against the signal, with each fitted exponent beside the theory's."""
     ax.set(title=f"α = {alpha:g}", xlabel="signal Δ/σ", ylabel="required N")
     for line in lines:
-        look, rows = DETECTORS[line.detector], np.array([(p.signal, p.n, p.low, p.high) for p in line.points])
+        look, rows = _LOOKS[line.detector], np.array([(p.signal, p.n, p.low, p.high) for p in line.points])
         theory = f"κ = {line.expected:.3g}" if line.detector == "mean" else f"{line.expected:g}"
         _points(ax, rows, look, label=f"{look.name} {line.exponent:.2f} ({theory})", **_nested(line.detector))
         ax.plot(rows[:, 0], line.factor * rows[:, 0] ** -line.exponent, color=look.colour, linewidth=0.9)
@@ -125,7 +125,7 @@ def _nested(detector: str) -> dict[str, Any]:
     """The detectors often coincide, so each is drawn smaller than the one before, and on top of it."""
     rank = list(DETECTORS).index(detector)
     return {
-        "markersize": 6 - 0.6 * rank,
+        "markersize": max(6 - 0.6 * rank, 2),
         "markeredgewidth": 0.3,
         "markeredgecolor": "white",
         "zorder": 3 + rank,

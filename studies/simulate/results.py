@@ -1,12 +1,10 @@
 """What `learnwindow simulate` finds. Signals are in scales of the noise."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from ...base.status import Status
 from ...records.claims import Claim
-
-Growth = Literal["logarithmic", "polynomial", "exponential"]
+from ...theory.envelopes.formulas import Growth
 
 CONFIDENCE = 0.999
 """The level of every interval. It is high because one report holds hundreds of them."""

@@ -12,7 +12,6 @@ from ...base.checks import check_choice, check_count, check_positive
 from ...base.progress import Progress, silent
 from ...base.types import PathLike
 from ...records.storage.folder import RunFolder, default_folder, open_folder
-from ...records.storage.summary import versions, write_summary
 from ...records.storage.writing import plain
 from ...simulate.compiling import thread_count
 from ...simulate.detection.influences import DETECTORS
@@ -21,7 +20,7 @@ from ...simulate.detection.trials import MOST_DRAWS, check_device, torch_device
 from ...theory.criteria import kappa
 from ...theory.envelopes.formulas import Envelope
 from ..engine.executors import check_placement, open_executor
-from ..engine.publishing import Outcome
+from ..engine.publishing import Outcome, publish
 from . import claims
 from .experiments import LONGEST_SUM, Bench, takes_shortcut
 from .jobs import StoredExperiments, Task
@@ -42,8 +41,6 @@ def run_simulation(
     progress: Progress = silent,
 ) -> Outcome:
     """Run the experiments that the folder lacks, and write it. `envelopes` are those that the config names."""
-    from ...figures.report.redrawing import redraw
-
     config, device = _checked(config), torch_device(device)
     check_placement(workers, scheduler)
     if scheduler is None:
@@ -51,9 +48,7 @@ def run_simulation(
     folder = default_folder("simulate", "simulate", config) if out is None else Path(out)
     with _executor(workers, scheduler, device) as executor, open_folder(folder, "simulate", config) as jobs:
         result = conduct(Bench(config, envelopes, device, executor, silent), jobs, progress)
-        summary = write_summary(folder, "simulate", {"versions": versions(), **plain(result)})
-        redraw(folder)
-    return Outcome(folder, summary)
+        return publish(folder, "simulate", config, plain(result))
 
 
 def conduct(bench: Bench, folder: RunFolder, progress: Progress = silent) -> Simulation:

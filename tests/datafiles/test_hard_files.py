@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from learnwindow.datafiles.series import read_series
-from learnwindow.datafiles.tables import read_envelope, read_numbers, read_table
+from learnwindow.datafiles.tables import read_column, read_envelope, read_table
 
 RNG = np.random.default_rng(0)
 Y = RNG.normal(size=120).round(4)
@@ -182,31 +182,29 @@ def test_the_hour_that_comes_twice_is_kept(save, zone, day, step, way):
 @pytest.mark.parametrize("steps", [range(50), range(0, 500, 10), [1, 2, 4, 8, 16]])
 def test_steps_are_never_taken_for_the_sample(save, cell, steps):
     with pytest.raises(ValueError, match="no numbers in 'grad'"):
-        read_numbers(save("step,grad\n" + "".join(f"{step},{cell}\n" for step in steps)))
+        read_column(save("step,grad\n" + "".join(f"{step},{cell}\n" for step in steps)))
 
 
 def test_readers_name_their_columns(save):
-    from learnwindow.datafiles.tables import read_column, read_envelope_columns
-
     assert read_column(save({"step": 10 * np.arange(120)}))[0] == "y"
-    assert read_envelope_columns(save("f,lag\n0.9,1\n0.5,2\n"))[0] == ("lag", "f")
+    assert read_envelope(save("f,lag\n0.9,1\n0.5,2\n"))[0] == ("lag", "f")
 
 
 def test_an_envelope_saved_by_pandas(save):
     f = pd.Series(0.9 ** np.arange(1, 200))
-    assert_array_equal(read_envelope(save(f.to_csv(index=False))), [np.arange(1, 200), f])
+    assert_array_equal(read_envelope(save(f.to_csv(index=False)))[1:], [np.arange(1, 200), f])
     with pytest.raises(ValueError, match="could be lag 0, or pandas' number for the row"):
         read_envelope(save(f.to_csv()))
-    assert_array_equal(read_numbers(save("0\n0.5\n0\n2\n")), [0, 0.5, 0, 2])
+    assert_array_equal(read_column(save("0\n0.5\n0\n2\n"))[1], [0, 0.5, 0, 2])
 
 
 def test_a_table_that_rises_is_no_envelope_unless_it_says_so(save):
     rows = "16,3\n256,9\n4096,20\n65536,20\n"
     with pytest.raises(ValueError, match="'H_N' rises from 3 to 20"):
         read_envelope(save("N,H_N\n" + rows))
-    assert_array_equal(read_envelope(save("lag,envelope\n" + rows))[1], [3, 9, 20, 20])
+    assert_array_equal(read_envelope(save("lag,envelope\n" + rows))[2], [3, 9, 20, 20])
 
 
 @pytest.mark.parametrize("level", [1, 5])
 def test_bzip2_at_any_level(save, level):
-    assert_array_equal(read_numbers(save(bz2.compress(b"x\n1.5\n2\n", level))), [1.5, 2])
+    assert_array_equal(read_column(save(bz2.compress(b"x\n1.5\n2\n", level)))[1], [1.5, 2])

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from learnwindow.datafiles.sequences import read_sequences
-from learnwindow.datafiles.tables import arrays, read_envelope, read_numbers, read_table, read_text, source
+from learnwindow.datafiles.tables import arrays, read_column, read_envelope, read_table, read_text, source
 
 LOAD = [1234.5, -20.25, np.nan, 987.0, 1500000.75]
 HEADER = "date,Größe,city\n"
@@ -97,7 +97,7 @@ RESAVINGS = {
 
 @pytest.mark.parametrize("name", RESAVINGS)
 def test_resaving_changes_nothing(save, name):
-    assert_array_equal(read_numbers(save(RESAVINGS[name]), column="größe"), LOAD)
+    assert_array_equal(read_column(save(RESAVINGS[name]), column="größe")[1], LOAD)
 
 
 @pytest.mark.parametrize(
@@ -124,12 +124,12 @@ def test_resaving_changes_nothing(save, name):
     ],
 )
 def test_the_only_column_is_found(save, text, expected):
-    assert_array_equal(read_numbers(save(text)), expected)
+    assert_array_equal(read_column(save(text))[1], expected)
 
 
 @pytest.mark.parametrize(("other", "expected"), [("0,5", [1234, 5678]), ("0.5", [1.234, 5.678])])
 def test_other_columns_settle_the_decimal_mark(save, other, expected):
-    assert_array_equal(read_numbers(save(f"x;y\n1.234;{other}\n5.678;1\n"), column="x"), expected)
+    assert_array_equal(read_column(save(f"x;y\n1.234;{other}\n5.678;1\n"), column="x")[1], expected)
 
 
 @given(
@@ -141,7 +141,7 @@ def test_floats_written_by_pandas_come_back_exactly(tmp_path_factory, values, st
     path = tmp_path_factory.mktemp("floats") / "x.csv"
     frame = pd.DataFrame({"x": values, "y": 0.5})
     frame.to_csv(path, sep=style[0], decimal=style[1], quoting=quoting, index=False)
-    assert read_numbers(path, column="x").tolist() == values
+    assert read_column(path, column="x")[1].tolist() == values
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_floats_written_by_pandas_come_back_exactly(tmp_path_factory, values, st
 )  # fmt: skip
 def test_doubt_and_damage_get_a_message(save, content, message):
     with pytest.raises(ValueError, match=message):
-        read_numbers(save(content), column="x")
+        read_column(save(content), column="x")
 
 
 @pytest.mark.parametrize(
@@ -197,8 +197,8 @@ def test_numbers_as_names(save, text, names):
 
 def test_columns_are_never_pooled(save):
     with pytest.raises(ValueError, match=r"2 columns of numbers.*'column 1', 'column 2'.*--column"):
-        read_numbers(path := save("0.5 7.5\n0.1 9.5\n0.3 8.5\n"))
-    assert_array_equal(read_numbers(path, column="2"), [7.5, 9.5, 8.5])
+        read_column(path := save("0.5 7.5\n0.1 9.5\n0.3 8.5\n"))
+    assert_array_equal(read_column(path, column="2")[1], [7.5, 9.5, 8.5])
 
 
 @pytest.mark.parametrize("label", ["a" * 500, '"a"'], ids=["plain", "quoted"])
@@ -246,7 +246,7 @@ def test_typed_formats(tmp_path):
     np.save(tmp_path / "fields.npy", np.array([(x, "a") for x in frame.x], dtype=[("x", "f8"), ("s", "U1")]))
     np.savez_compressed(tmp_path / "a.npz", x=frame.x, alpha=1.5)
     for name in ("parquet", "a.xlsx", "a.npy", "fields.npy", "a.npz"):
-        assert_array_equal(read_numbers(tmp_path / name), frame.x, err_msg=name)
+        assert_array_equal(read_column(tmp_path / name)[1], frame.x, err_msg=name)
 
 
 def test_workbooks_with_several_sheets(tmp_path):
@@ -258,9 +258,9 @@ def test_workbooks_with_several_sheets(tmp_path):
                 )
         return tmp_path / "a.xlsx"
 
-    assert_array_equal(read_numbers(book(1, 9)), [1.5] * 9)
+    assert_array_equal(read_column(book(1, 9))[1], [1.5] * 9)
     with pytest.raises(ValueError, match="sheets 's0', 's1': hide"):
-        read_numbers(book(8, 9))
+        read_column(book(8, 9))
 
 
 def test_object_arrays_are_never_unpickled(tmp_path):
@@ -301,7 +301,7 @@ def test_limits(save, tmp_path, monkeypatch):
     ],
 )
 def test_envelopes(save, text):
-    assert_allclose(read_envelope(save(text)), [[1, 2, 3], [0.9, 0.5, 0.25]])
+    assert_allclose(read_envelope(save(text))[1:], [[1, 2, 3], [0.9, 0.5, 0.25]])
 
 
 @pytest.mark.parametrize(

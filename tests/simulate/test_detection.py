@@ -9,7 +9,7 @@ from scipy import stats
 
 from learnwindow import simulate, theory
 from learnwindow.simulate.detection import trials
-from learnwindow.simulate.detection.detectors import DETECTORS
+from learnwindow.simulate.detection.influences import DETECTORS
 from learnwindow.simulate.detection.trials import Chunk, Setting, split, statistics
 from learnwindow.simulate.sampling.sampler import unit_draws
 from learnwindow.theory.criteria import separation

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,17 @@ from ...base.checks import check_finite, check_positive
 from ...base.types import Array
 from .crossing import last_crossing
 
+Growth = Literal["logarithmic", "polynomial", "exponential"]
+
 
 class Envelope(ABC):
     """A function of the lag, callable on numbers and arrays.
 
-    A subclass needs only `_log`. It may override `_log_reach` with a closed form.
+    A subclass needs only `_log`. It may override `_log_reach` with a closed form, and `_window_growth`,
+    which says how the window grows with N and so picks the axes on which a simulation draws it.
     """
+
+    _window_growth: ClassVar[Growth] = "polynomial"
 
     def __call__(self, lag: ArrayLike) -> Any:
         with np.errstate(over="ignore", under="ignore"):
@@ -76,6 +81,7 @@ class Exponential(_Formula):
     """
 
     retention: float
+    _window_growth = "logarithmic"
 
     def __post_init__(self) -> None:
         if not 0 < check_finite("retention", self.retention) < 1:
@@ -109,6 +115,8 @@ class Polynomial(_Formula):
 class Logarithmic(_Formula):
     """f(ℓ) = amplitude/ln(1 + ℓ), whose window grows as exp(c·N^(1/κ))."""
 
+    _window_growth = "exponential"
+
     def _fall(self, lag: Array) -> Array:
         return np.log(np.log1p(lag))
 
@@ -140,6 +148,7 @@ class StretchedExponential(_Formula):
 
     tau: float
     gamma: float
+    _window_growth = "logarithmic"
 
     def _fall(self, lag: Array) -> Array:
         return (lag / self.tau) ** self.gamma
@@ -165,6 +174,7 @@ class Mixture(Envelope):
     taus: tuple[float, ...]
     weights: tuple[float, ...]
     amplitude: float
+    _window_growth = "logarithmic"
 
     def __init__(
         self, taus: Sequence[float], *, weights: Sequence[float] | None = None, amplitude: float = 1.0
