@@ -9,9 +9,9 @@ from typing import NoReturn
 import numpy as np
 import pyarrow.compute as pc
 
-from .clock import NAME_THE_TIME, Clock
 from .tables.numbers import without_missing
 from .tables.table import Table, are_few, fold, holds_text, listing
+from .timeline import NAME_THE_TIME, Clock
 
 _MOST_DUPLICATES = 0.05  # The share of the repeated times that may repeat within a series too.
 _THING = "series|item|store|sku|station|sensor|device|meter|site|ticker|symbol|subject|patient"

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..base.types import PathLike
-from .clock import Clock
 from .panel import refuse_panel
 from .tables import Table, read_table
 from .tables.table import counted, is_counter
 from .time_columns import date_parts, find_clock
-from .timeline import arrange
+from .timeline import Clock, arrange
 
 # The audit regresses on every channel of max_lag steps, at a cost that grows with their square.
 MAX_DEFAULT_COLUMNS = 32

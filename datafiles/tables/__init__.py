@@ -4,9 +4,8 @@ A file becomes a `Table` of raw cells. A column is read as numbers or dates only
 a flaw in a column that nobody uses stops nothing.
 """
 
-from .envelope import read_envelope
+from .columns import read_column, read_envelope
 from .formats import read_table
-from .sample import read_column
 from .source import read_text
 from .table import Table
 

@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .cells import is_number, is_value
-from .grid import Block, Grid
-from .layout import find_table
+from .layout import Block, Grid, find_table
 from .source import check_shape, decoded_text
 from .table import Table, shorten
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from learnwindow.theory import SymmetricStable
-from learnwindow.theory.stable.integrals import log_functions
+from learnwindow.theory.stable.unit import log_functions
 
 ALPHAS = st.floats(0.5, 2.0)
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 import sympy as sp
 
 from . import checking
-from .asymptotics import Limit, NoLeadingTerm, Signs
+from .asymptotics import Growth, Limit, NoLeadingTerm, Signs, in_terms_of_n, invert_at_infinity
 from .derivation import Derivation
-from .growth import Growth, in_terms_of_n, invert_at_infinity
 from .inversion import solutions, upright
 from .parsing import read_formula
 from .spectrum import envelope_of_spectrum
