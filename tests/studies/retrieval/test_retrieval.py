@@ -7,17 +7,12 @@ import pandas as pd
 import pytest
 
 from learnwindow.nets import sample_complexity
-from learnwindow.records.retrieval import (
-    Construction,
-    LearningCurve,
-    Measurement,
-    RetrievalResults,
-    SampleComplexity,
-)
+from learnwindow.records.retrieval import LearningCurve, SampleComplexity
 from learnwindow.records.storage.documents import parse
 from learnwindow.studies.retrieval.claims import GrowthExponent, judge
 from learnwindow.studies.retrieval.figures import prompts_figure
 from learnwindow.studies.retrieval.plan import SIZES
+from learnwindow.studies.retrieval.results import Construction, Measurement, RetrievalResults
 
 
 def needed(*counts, threshold=0.7):

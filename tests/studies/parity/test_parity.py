@@ -10,8 +10,8 @@ from learnwindow.studies.engine.jobs import JobContext
 from learnwindow.studies.parity import claims
 from learnwindow.studies.parity import plan as plans
 from learnwindow.studies.parity.figures import phase_figure
+from learnwindow.studies.parity.jobs import train_net
 from learnwindow.studies.parity.pairs import model_cases
-from learnwindow.studies.parity.recurrent import train_net
 from learnwindow.studies.parity.results import ParityResults, TransformerLook, TransformerRun
 
 CONTEXT = JobContext(torch.device("cpu"))

@@ -4,11 +4,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from learnwindow.records.memory import Capacity, LinearRun, MemoryResults, Recall, StackRun
+from learnwindow.records.memory import Capacity, Recall
 from learnwindow.studies.engine.jobs import JobContext
 from learnwindow.studies.memory import claims
 from learnwindow.studies.memory import plan as plans
 from learnwindow.studies.memory.jobs import train_stacks
+from learnwindow.studies.memory.results import LinearRun, MemoryResults, StackRun
 
 STEPS = tuple(range(0, 1000, 100))
 FULL = Capacity((1.0,) * 100 + (0.0,), 100, 99, 101, 100)
