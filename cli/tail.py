@@ -1,7 +1,7 @@
 """`learnwindow tail`: the tail index of a column of numbers, and whether it is stable at all."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,7 +24,7 @@ def tail(
 
     from ..datafiles.tables import read_column
     from ..simulate.tails.estimate import estimate_tail
-    from ..studies.tail.study import check_tail_folder, write_tail_report
+    from ..studies.tail.study import estimate_with_report
 
     name, values = read_column(file, column=column)
     missing = np.isnan(values)
@@ -34,11 +34,11 @@ def tail(
             "--skip-missing to leave them out, unless they stand for values that overflowed"
         )
     values = values[~missing]
-    settings = {"file": file.name, "column": column, "method": method, "confidence": confidence, "k": k}
-    if out is not None:
-        check_tail_folder(out, values, settings | {"seed": seed})
-    estimate = estimate_tail(values, method=method, confidence=confidence, k=k, seed=seed)
-    report = None if out is None else write_tail_report(out, values, estimate, settings | {"seed": seed})
+    asked: dict[str, Any] = {"method": method, "confidence": confidence, "k": k, "seed": seed}
+    if out is None:
+        estimate, report = estimate_tail(values, **asked), None
+    else:
+        estimate, report = estimate_with_report(values, out, {"file": file.name, "column": column}, **asked)
     output.print_text(f"Read {values.size:,} values from {name!r} in {file.name}.", stderr=json)
     if json:
         output.print_json(estimate)

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from ..base.status import Status
-from ..records.memory import CHANCE, LEARNT, AuditedRun, Capacity, EchoRun, LinearRun, Recall, StackRun
+from ..records.memory import CHANCE, LEARNT, Capacity, Recall
+from ..studies.memory.results import AuditedRun, EchoRun, LinearRun, StackRun
 from ..theory.capacity import LinearCapacity
 from .audit import marks
 from .core import style

@@ -1,8 +1,6 @@
-"""What a net stores and can be trained to recall, and what the memory study measures."""
+"""What a net stores and can be trained to recall."""
 
 from dataclasses import dataclass, field
-
-from .audit.result import AuditResult
 
 LEARNT = 0.05
 """A position is learnt when the mean absolute error is below this."""
@@ -64,69 +62,3 @@ class Recall:
     def distance(self) -> int:
         """The furthest position learnt, or 0. If it is the last of `positions`, it is a lower bound."""
         return max(self.learnt, default=0)
-
-
-@dataclass(frozen=True)
-class StackRun:
-    """The recall of `layers` layers of `units` cells each, once for each seed, and their `limit`."""
-
-    cell: str
-    units: int
-    layers: int
-    limit: int
-    seeds: tuple[Recall, ...]
-
-    @property
-    def shape(self) -> str:
-        return f"{self.units}×{self.layers}"
-
-    @property
-    def learnt(self) -> set[int]:
-        """The positions that some seed learnt."""
-        return {position for recall in self.seeds for position in recall.learnt}
-
-
-@dataclass(frozen=True)
-class LinearRun:
-    """A linear reservoir's capacity by each route. Only a cycle has a `formula`."""
-
-    kind: str
-    units: int
-    rank: int
-    exact: tuple[float, ...]
-    textbook: tuple[float, ...]
-    formula: tuple[float, ...] | None
-    measured: Capacity
-
-
-@dataclass(frozen=True)
-class EchoRun:
-    """A tanh echo state network's capacity, once for each seed."""
-
-    radius: float
-    input_scale: float
-    seeds: tuple[Capacity, ...]
-
-
-@dataclass(frozen=True)
-class AuditedRun:
-    """A net trained on dependencies at `task_lags`, with its held-out squared error as `loss`."""
-
-    cell: str
-    units: int
-    task_lags: tuple[int, ...]
-    loss: float
-    capacity: Capacity
-    audit: AuditResult
-
-
-@dataclass(frozen=True)
-class MemoryResults:
-    recipe: str
-    stacks: tuple[StackRun, ...]
-    linear: tuple[LinearRun, ...]
-    echoes: tuple[EchoRun, ...]
-    audited: tuple[AuditedRun, ...]
-
-    def of_cell(self, cell: str) -> list[StackRun]:
-        return [run for run in self.stacks if run.cell == cell]

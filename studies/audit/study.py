@@ -24,8 +24,8 @@ from ...nets.adapter.model import has_output_per_step
 from ...nets.auditing.lags import check_sample_size
 from ...nets.devices import choose_device
 from ...records.audit.result import AuditResult
+from ...records.storage.documents import SUMMARY
 from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
-from ...records.storage.summary import SUMMARY
 from ..engine.publishing import Outcome, publish
 
 

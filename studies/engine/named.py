@@ -1,6 +1,7 @@
 """The named studies: each reproduces one paper, and gives a verdict on its claims.
 
-The study NAME is listed in `records.kinds`. Its module ``studies.NAME.study`` has its ``SIZES`` by name and one function::
+The study NAME is listed in `records.kinds`. Its module ``studies.NAME.study`` has its ``SIZES`` by name,
+and one function::
 
     def conduct(study: Study) -> Findings
 
@@ -21,9 +22,8 @@ from ...records.claims import Claim
 from ...records.kinds import KINDS, STUDIES
 from ...records.storage.folder import default_folder
 from ...records.storage.job_result import JobResult
-from ...records.storage.summary import versions, write_summary
 from .jobs import Job, JobFailure, JobRunner, open_runner
-from .publishing import Outcome
+from .publishing import Outcome, publish
 
 
 class JobsFailed(RuntimeError):
@@ -42,6 +42,12 @@ class Study:
     def folder(self) -> Path:
         """The folder being written. A job's files lie under ``jobs/KEY``."""
         return self.runner.folder.path
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader should know about the verdicts at this size."""
+        smoke = "The smoke size only checks that the study runs: its nets are too small to judge a claim."
+        return [smoke] if self.size == "smoke" else []
 
     def run(self, jobs: Sequence[Job], *, stage: str = "jobs") -> dict[str, JobResult]:
         """Every job's result by key, in the order given, computing only those that the folder lacks.
@@ -88,7 +94,7 @@ def run_study(
     Parameters
     ----------
     name
-        ``paper``, ``memory``, ``parity`` or ``retrieval``.
+        Such as ``paper`` or ``memory``; ``learnwindow study --help`` lists them all.
     size
         ``smoke`` (seconds), ``quick`` (minutes) or ``full``; for ``paper`` also ``laptop`` (under an hour).
     out
@@ -103,8 +109,6 @@ def run_study(
     Outcome
         Its ``summary["claims"]`` holds the verdicts.
     """
-    from ...figures.report.redrawing import redraw
-
     check_choice("the study", name, STUDIES)
     module = import_module(f"..{KINDS[name].package}.study", __package__)
     config = {"size": check_choice("size", size, module.SIZES), "seed": check_count("seed", seed, least=0)}
@@ -114,6 +118,4 @@ def run_study(
     ) as runner:
         findings: Findings = module.conduct(Study(size, int(seed), runner))
         content = {"claims": findings.claims, "notes": findings.notes, "results": findings.results}
-        summary = write_summary(folder, name, {"config": config, "versions": versions(), **content})
-        redraw(folder)
-    return Outcome(folder, summary)
+        return publish(folder, name, config, content)

@@ -1,18 +1,30 @@
-"""What the summaries of all named studies share."""
+"""The frame of every named study's report: its claims, its notes, and then sections of its own."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from ...records.claims import Claim
+from ...figures.report.page import Section, claims_section, write_report
+from ...records.claims import Claim, tally
 from ...records.storage.documents import parse
 
-Results = TypeVar("Results")
+
+def reader(results: type) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+    """The `read` of a study's report: it parses the `results`, the claims and the notes, for `write`."""
+    parts: dict[str, type] = {"results": results, "claims": list[Claim], "notes": list[str]}
+    return lambda summary: tuple(parse(summary[name], kind) for name, kind in parts.items())
 
 
-def read_study(summary: Mapping[str, Any], kind: type[Results]) -> tuple[Results, list[Claim], list[str]]:
-    """A study's results, its claims and its notes."""
+def write_study(
+    folder: Path, title: str, answer: str, claims: Sequence[Claim], notes: Sequence[str], own: list[Section]
+) -> None:
+    sections = [claims_section(claims), Section("Notes", notes=notes), *own]
+    write_report(folder, title=title, answer=answer, sections=sections)
+
+
+def tally_sentence(claims: Sequence[Claim]) -> str:
+    counts = tally(claims)
     return (
-        parse(summary["results"], kind),
-        parse(summary["claims"], list[Claim]),
-        parse(summary["notes"], list[str]),
+        f"Of {len(claims)} claims, {counts['holds']} hold, {counts['fails']} fail and {counts['inconclusive']} "
+        "are inconclusive."
     )

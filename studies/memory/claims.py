@@ -1,14 +1,15 @@
 """The claims on recall and on capacity, each with its criterion, judged from the results alone."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
 from scipy import stats
 
-from ...records.claims import Claim, Verdict
-from ...records.memory import LEARNT, LinearRun, MemoryResults, Recall, StackRun
+from ...records.claims import Claim, all_pass, decide
+from ...records.memory import LEARNT, Recall
+from .results import LinearRun, MemoryResults, StackRun
 
 NEAR, FAR = (1, 2, 3, 4), (6, 7, 8)
 PLATEAU = (0.10, 0.20)
@@ -37,11 +38,6 @@ def judge(results: MemoryResults) -> list[Claim]:
     ]
 
 
-def _all(passed: Iterable[bool]) -> Verdict:
-    outcomes = list(passed)
-    return "inconclusive" if not outcomes else "holds" if all(outcomes) else "fails"
-
-
 def _furthest(runs: Sequence[StackRun]) -> str:
     shapes = (f"{run.shape}: {max(run.learnt, default=0)} of {run.limit}" for run in runs)
     return f"furthest position learnt, of the limit, for cells×layers {', '.join(shapes)}"
@@ -57,7 +53,7 @@ def _reach(runs: Sequence[StackRun]) -> Claim:
         "l layers of N cells in all recall up to position N - (l-1)",
         f"every shape learns every position up to its limit; {_LEARNT}",
         _furthest(runs) + gaps,
-        _all(not places for places in missed.values()),
+        all_pass(not places for places in missed.values()),
     )
 
 
@@ -77,7 +73,7 @@ def _not_beyond(runs: Sequence[StackRun], name: str) -> Claim:
         "no net learns a position past its limit; inconclusive if no shape learns the limit itself",
         f"{passed} of {len(errors)} nets past the limit learnt, the best with an error of "
         f"{min(errors, default=math.nan):.3f}; {_furthest(runs)}",
-        "fails" if passed else "holds" if tested else "inconclusive",
+        decide(tested and not passed, passed > 0),
     )
 
 
@@ -114,7 +110,7 @@ def _near_first(runs: Sequence[StackRun]) -> Claim:
         "in each shape with a limit of 8 or more, the median net of positions 1 to 4 is learnt in at most half "
         "the steps of that of 6 to 8",
         "; ".join(parts) or "no shape has a limit of 8",
-        _all(math.isfinite(near) and near <= far / 2 for near, far in times.values()),
+        all_pass(math.isfinite(near) and near <= far / 2 for near, far in times.values()),
     )
 
 
@@ -131,7 +127,7 @@ def _stalls(runs: Sequence[StackRun]) -> Claim:
         f"in each shape with a limit of 8 or more, the median net's error is within {low} to {high} for a "
         "quarter of its training or more",
         "; ".join(parts) or "no shape has a limit of 8",
-        _all(share >= 0.25 for share in shares),
+        all_pass(share >= 0.25 for share in shares),
     )
 
 
@@ -150,7 +146,7 @@ def _slower(rnns: Sequence[StackRun], gated: Sequence[StackRun], name: str) -> C
         "a two-sided sign test at 5% on the median steps to learn, over the shapes and the positions up to the "
         "limit; it fails if they are significantly faster",
         f"slower at {slower} and faster at {faster} of {len(pairs)} positions, p = {p:.2g}",
-        "inconclusive" if p >= 0.05 else "holds" if slower > faster else "fails",
+        decide(p < 0.05 and slower > faster, p < 0.05),
     )
 
 
@@ -167,7 +163,7 @@ def _bounded(results: MemoryResults) -> Claim:
         "no net's 95% interval lies above its number of state variables",
         f"the fullest of {len(capacities)} nets holds {fullest.total:.2f} ({fullest.low:.2f} to "
         f"{fullest.high:.2f}) of {fullest.state_size}",
-        _all(capacity.low <= capacity.state_size for capacity in capacities),
+        all_pass(capacity.low <= capacity.state_size for capacity in capacities),
     )
 
 
@@ -189,7 +185,7 @@ def _total_is_rank(runs: Sequence[LinearRun]) -> Claim:
         f"for cycles and for ranks up to {WELL_CONDITIONED}, where float64 resolves the state, the measured total "
         "is within 2% of the rank, and each MC_k within 0.03 of the exact curve",
         f"{'; '.join(parts)}; largest gap among those judged {max(gaps, default=math.nan):.3f}",
-        _all(
+        all_pass(
             abs(run.measured.total / run.rank - 1) <= 0.02 and gap <= 0.03
             for run, gap in zip(clear, gaps, strict=True)
         ),
@@ -203,7 +199,7 @@ def _cycle(runs: Sequence[LinearRun]) -> Claim:
         _OWN,
         "they differ by 1e-10 at most, at every lag",
         "; ".join(f"largest gap {gap:.1g} at {units} units" for units, gap in gaps.items()),
-        _all(gap <= 1e-10 for gap in gaps.values()),
+        all_pass(gap <= 1e-10 for gap in gaps.values()),
     )
 
 
@@ -216,7 +212,7 @@ def _textbook(runs: Sequence[LinearRun]) -> Claim:
         "for a random reservoir of 100 units, inverting the Gram matrix gives under 90% of the rank, and the "
         "exact curve sums to within 0.1% of it",
         "; ".join(parts) or "no random reservoir has 100 units",
-        _all(
+        all_pass(
             sum(run.textbook) < 0.9 * run.rank and abs(sum(run.exact) / run.rank - 1) <= 1e-3 for run in large
         ),
     )

@@ -14,11 +14,12 @@ from ...nets.training.loop import train
 from ...nets.training.losses import held_out_error
 from ...nets.training.optimizers import make_optimizer
 from ...nets.training.tasks import MultiLagTask
-from ...records.memory import AuditedRun, EchoRun, LinearRun, Recall, StackRun
+from ...records.memory import Recall
 from ...records.storage.job_result import JobResult
 from ...theory.capacity import cycle_capacity, linear_capacity, recall_limit, textbook_capacity
 from ..engine.jobs import JobContext
 from .plan import LEARNING_RATE, AuditedPlan, EchoPlan, LinearPlan, StackPlan
+from .results import AuditedRun, EchoRun, LinearRun, StackRun
 from .stacks import Stacks
 
 

@@ -1,7 +1,6 @@
 """The report of `learnwindow study memory`."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -9,30 +8,21 @@ from typing import Any
 import pandas as pd
 
 from ...figures import memory
-from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
+from ...figures.report.page import Panel, ReportTable, Section
 from ...records.claims import Claim
-from ...records.memory import AuditedRun, MemoryResults, StackRun
-from ..engine.report import read_study
+from ..engine.report import reader, tally_sentence, write_study
+from .results import AuditedRun, MemoryResults, StackRun
 
 _SHAPES_IN_A_FIGURE = 5
 
 
-def read(summary: Mapping[str, Any]) -> tuple[MemoryResults, list[Claim], list[str]]:
-    return read_study(summary, MemoryResults)
+read = reader(MemoryResults)
 
 
 def write(folder: Path, results: MemoryResults, claims: list[Claim], notes: list[str]) -> None:
-    tally = Counter(claim.verdict for claim in claims)
-    answer = (
-        f"Of {len(claims)} claims, {tally['holds']} hold, {tally['fails']} fail and {tally['inconclusive']} are "
-        f"inconclusive. Tanh RNNs: {claims[0].measured}."
-    )
-    sections = [
-        claims_section(claims),
-        Section("Notes", notes=notes),
-        *(part(results) for part in (_recall, _linear, _echoes, _stored_and_detected)),
-    ]
-    write_report(folder, title="Memory: what a net can store", answer=answer, sections=sections)
+    answer = f"{tally_sentence(claims)} Tanh RNNs: {claims[0].measured}."
+    sections = [part(results) for part in (_recall, _linear, _echoes, _stored_and_detected)]
+    write_study(folder, "Memory: what a net can store", answer, claims, notes, sections)
 
 
 def _recall(results: MemoryResults) -> Section:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ...records.memory import MemoryResults
 from ...records.storage.documents import parse
 from ...records.storage.writing import plain
 from ..engine.jobs import Job
@@ -10,6 +9,7 @@ from ..engine.named import Findings, Study
 from .claims import judge
 from .jobs import measure_echoes, measure_linear, store_and_detect, train_stacks
 from .plan import SIZES
+from .results import MemoryResults
 
 
 def conduct(study: Study) -> Findings:
@@ -28,9 +28,4 @@ def conduct(study: Study) -> Findings:
     )
     measured = {name: [done[job.key].values for job in part] for name, part in parts.items()}
     results = parse({"recipe": size.recipe, **measured}, MemoryResults)
-    notes = []
-    if study.size == "smoke":
-        notes.append(
-            "The smoke size only checks that the study runs: its nets are too small to judge a claim."
-        )
-    return Findings(judge(results), plain(results), notes)
+    return Findings(judge(results), plain(results), study.caveats)

@@ -1,15 +1,13 @@
 """The report of `learnwindow study paper`."""
 
-from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
-from ...figures.report.page import Panel, Section, claims_section, write_report
-from ...records.claims import Claim
-from ..engine.report import read_study
+from ...figures.report.page import Panel, Section
+from ...records.claims import Claim, Verdict, tally
+from ..engine.report import reader, write_study
 from .figures import cells, learning, noise, tables
-from .findings import Results
+from .results import Results
 
 _INSTRUMENTS = (
     "Three instruments read each net. Paper: the first-order envelope, with the windows of the paper's own "
@@ -28,25 +26,18 @@ _NULLS = (
 )
 
 
-def read(summary: Mapping[str, Any]) -> tuple[Results, list[Claim], list[str]]:
-    return read_study(summary, Results)
+read = reader(Results)
 
 
 def write(folder: Path, results: Results, claims: list[Claim], notes: list[str]) -> None:
-    sections = [
-        claims_section(claims),
-        Section("The instruments", _INSTRUMENTS, tables=[tables.verdicts(results), tables.checks(results)]),
-        _cells(results),
-        _tails(results),
-        _learning(results),
-        _null(results),
-    ]
-    counts = Counter(claim.verdict for claim in claims)
-    tally = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in ("holds", "fails", "inconclusive"))
-    answer = " ".join([f"Verdicts on {counts.total()} claims ({tally}).", *notes])
-    write_report(
-        folder, title="The learnability window paper, put to the test", answer=answer, sections=sections
-    )
+    counts = ", ".join(f"{verdict}: {tally(claims)[verdict]}" for verdict in get_args(Verdict))
+    answer = " ".join([f"Verdicts on {len(claims)} claims ({counts}).", *notes])
+    sections = [part(results) for part in (_instruments, _cells, _tails, _learning, _null)]
+    write_study(folder, "The learnability window paper, put to the test", answer, claims, (), sections)
+
+
+def _instruments(results: Results) -> Section:
+    return Section("The instruments", _INSTRUMENTS, tables=[tables.verdicts(results), tables.checks(results)])
 
 
 def _cells(results: Results) -> Section:

@@ -1,11 +1,11 @@
 """The claims of van Rossem and Saxe, each with its criterion, judged from the results alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from statistics import mean, median
 
 from statsmodels.stats.weightstats import DescrStatsW
 
-from ...records.claims import Claim, Verdict
+from ...records.claims import Claim, all_pass, decide
 from .results import FITTED, NetRun, ParityResults, TransformerRun
 
 CHANCE = 0.65
@@ -40,11 +40,6 @@ def judge(results: ParityResults) -> list[Claim]:
     ]
 
 
-def _all(passed: Iterable[bool]) -> Verdict:
-    outcomes = list(passed)
-    return "inconclusive" if not outcomes else "holds" if all(outcomes) else "fails"
-
-
 def _each_net(
     claim: str, paper: str, criterion: str, runs: Sequence[NetRun], test: Callable[[NetRun], tuple[bool, str]]
 ) -> Claim:
@@ -55,7 +50,7 @@ def _each_net(
         parts = [f"all {len(parts)} nets: {parts[0]}"]
     if missing := len(runs) - len(outcomes):
         parts.append(f"{missing} of {len(runs)} nets did not fit their training words")
-    return Claim(claim, paper, criterion, "; ".join(parts), _all(passed for passed, _ in outcomes))
+    return Claim(claim, paper, criterion, "; ".join(parts), all_pass(passed for passed, _ in outcomes))
 
 
 def _right(run: NetRun) -> tuple[bool, str]:
@@ -191,7 +186,7 @@ def _more_data(phase: Sequence[NetRun]) -> Claim:
         f"{mean(few):.2f} with {ends[0]:.0%} of the words, {mean(many):.2f} with {ends[1]:.0%}; "
         f"{between} of {len(scores)} nets in between; {unfitted} did not fit their training words"
     )
-    verdict = _all([mean(few) <= CHANCE, mean(many) >= FITTED, between <= len(scores) / 4])
+    verdict = all_pass([mean(few) <= CHANCE, mean(many) >= FITTED, between <= len(scores) / 4])
     return Claim(claim, paper, criterion, measured, verdict)
 
 
@@ -212,9 +207,7 @@ def _smaller_gain(phase: Sequence[NetRun]) -> Claim:
     low, high = DescrStatsW(gaps).tconfint_mean(0.05)
     lead = f"{mean(gaps):.2f} ({low:.2f} to {high:.2f})"
     measured = f"gain {gains[0]:g} leads {gains[1]:g} by {lead}, in {len(gaps)} pairs"
-    return Claim(
-        claim, paper, criterion, measured, "holds" if low > 0 else "fails" if high < 0 else "inconclusive"
-    )
+    return Claim(claim, paper, criterion, measured, decide(low > 0, high < 0))
 
 
 def _transformers(runs: Sequence[TransformerRun]) -> list[Claim]:
@@ -229,7 +222,7 @@ def _transformers(runs: Sequence[TransformerRun]) -> list[Claim]:
             outcome, text = test(run)
             passed.append(outcome)
             texts.append(text)
-        return [Claim(words[0], words[1], words[2], "; ".join(texts), _all(passed))] if texts else []
+        return [Claim(words[0], words[1], words[2], "; ".join(texts), all_pass(passed))] if texts else []
 
     def at_chance(run: TransformerRun) -> tuple[bool, str]:
         text = f"training accuracy {run.looks[-1].train_accuracy:.3f}, and {run.accuracies[-1]:.2f}"
@@ -267,14 +260,14 @@ def _interaction(results: ParityResults) -> list[Claim]:
         "x(∞) = A/2 + sqrt(A²/4 + (a/b)·S)",
         f"sympy proves each step, integration agrees to 1e-8, and the check case ends at {CHECK_VALUE}",
         f"{sum(proven)} of {len(proven)} steps proven; largest gap {gap:.0e}; check case {end:.8f}",
-        _all([*proven, gap < 1e-8, abs(end - CHECK_VALUE) < 1e-8]),
+        all_pass([*proven, gap < 1e-8, abs(end - CHECK_VALUE) < 1e-8]),
     )
     merger = Claim(
         "In the model, states merge when their targets agree and A < 0",
         "S = 0 and A < 0",
         "the integrated distance ends below 1e-8 in just the cases where the condition is met",
         "; ".join(f"{case.name}: {case.distances[-1]:.3f}" for case in cases),
-        _all((case.distances[-1] < 1e-8) == case.merges for case in cases),
+        all_pass((case.distances[-1] < 1e-8) == case.merges for case in cases),
     )
     return [final, merger]
 
@@ -293,5 +286,5 @@ def _real_pairs(runs: Sequence[NetRun], agreeing: bool) -> Claim:
         "an approximation, exact in one dimension",
         "with a and b fitted, the median R² on the squared distance is at least 0.8, over pairs drawn at random",
         measured,
-        _all([median(scores) >= 0.8] if scores else []),
+        all_pass([median(scores) >= 0.8] if scores else []),
     )

@@ -1,4 +1,4 @@
-"""The job that trains one recurrent net, watches it, and reads its automaton."""
+"""The study's two jobs: train a recurrent net and read its automaton, and train a Transformer to compare."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,19 +9,20 @@ import numpy as np
 import torch
 
 from ...base import streams
-from ...nets.automata.clusters import cluster, merging_distance, pairs_alike
+from ...nets.automata.clusters import TOLERANCE, cluster, count_states, merging_distance, pairs_alike
 from ...nets.automata.extraction import extract_automaton, word_accuracy
-from ...nets.automata.tasks import Integers, WordTree, choose
+from ...nets.automata.tasks import Integers, WordTree, all_words, choose
+from ...nets.training.batches import epoch_batches
 from ...nets.training.loop import LossHistory, train
 from ...nets.training.optimizers import make_optimizer
 from ...nets.training.snapshots import to_arrays
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import JobContext
 from . import learning
-from .models import WordRNN
+from .models import WordRNN, WordTransformer
 from .pairs import PairWatch
-from .plan import NetPlan
-from .results import Machine, NetRun, Observation
+from .plan import NetPlan, TransformerPlan
+from .results import Machine, NetRun, Observation, TransformerLook, TransformerRun
 
 CLASSES = 2
 _VALIDATION_WORDS = 64
@@ -136,3 +137,48 @@ def _merged(tree: WordTree, clusters: Integers, length: int) -> float | None:
     level = tree.lengths == length
     agreeing = pairs_alike(tree.futures[level])
     return pairs_alike(tree.futures[level], clusters[level]) / agreeing if agreeing else None
+
+
+def train_transformer(plan: TransformerPlan, context: JobContext) -> JobResult:
+    task, device = plan.task, context.device
+    words = all_words(task.symbols, plan.length)
+    inputs, labels = learning.one_hot(words, task.symbols, device), task.run(words)[:, plan.shortest - 1 :]
+    chosen = choose(len(words), plan.fraction, seed=plan.seed)
+    net = WordTransformer(task.symbols, plan.width, int(labels.max()) + 1, gain=plan.gain, seed=plan.seed)
+    net.to(device)
+    looks = []
+
+    def score(length: int) -> float:
+        return word_accuracy(net, task, length=length, seed=plan.seed)
+
+    @torch.no_grad()
+    def look(history: LossHistory) -> None:
+        states, patterns = net.inspect(inputs)
+        right = net.readout(states).argmax(1).cpu().numpy() == labels[:, -1]
+        test = score(2 * plan.length) if chosen.all() else float(right[~chosen].mean())
+        # Attention weights have a scale of their own. Against their spread, even nearly uniform ones all differ.
+        counts = count_states(states.cpu().numpy()), int(cluster(patterns.cpu().numpy(), TOLERANCE).max()) + 1
+        looks.append(TransformerLook(history.steps[-1], float(right[chosen].mean()), test, *counts))
+
+    history = train(
+        net,
+        make_optimizer("adam", net.parameters(), learning_rate=plan.learning_rate),
+        epoch_batches(
+            inputs.cpu().numpy()[chosen],
+            labels[chosen],
+            batch_size=plan.batch_size,
+            seed=plan.seed,
+            device=device,
+        ),
+        steps=plan.steps,
+        loss=learning.prefix_loss,
+        clip=1.0,
+        schedule=lambda step: float(np.clip(4 * (1 - step / plan.steps), 0, 1)),
+        every=plan.steps // plan.looks,
+        callback=look,
+        progress=context.progress,
+    )
+    lengths = () if history.reason else plan.test_lengths
+    scores = tuple(map(score, lengths))
+    run = TransformerRun(plan.kind, plan.seed, len(words), history.reason, tuple(looks), lengths, scores)
+    return JobResult(run, weights=to_arrays(net.state_dict()))

@@ -1,38 +1,26 @@
 """The report of `learnwindow study parity`."""
 
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
+from ...figures.report.page import Panel, ReportTable, Section
 from ...records.claims import Claim
-from ..engine.report import read_study
+from ..engine.report import reader, tally_sentence, write_study
 from . import figures as parity
 from .results import NetRun, ParityResults
 
-
-def read(summary: Mapping[str, Any]) -> tuple[ParityResults, list[Claim], list[str]]:
-    return read_study(summary, ParityResults)
+read = reader(ParityResults)
 
 
 def write(folder: Path, results: ParityResults, claims: list[Claim], notes: list[str]) -> None:
-    tally = Counter(claim.verdict for claim in claims)
-    answer = (
-        f"Of {len(claims)} claims, {tally['holds']} hold, {tally['fails']} fail and {tally['inconclusive']} are "
-        f"inconclusive. The main nets: {claims[0].measured}."
-    )
+    answer = f"{tally_sentence(claims)} The main nets: {claims[0].measured}."
     sections = [
-        claims_section(claims),
-        Section("Notes", notes=notes),
-        *(part(results) for part in (_lengths, _automata, _training, _phase, _transformers, _interaction)),
+        part(results) for part in (_lengths, _automata, _training, _phase, _transformers, _interaction)
     ]
-    write_report(
-        folder, title="Streaming parity: when a net finds the algorithm", answer=answer, sections=sections
-    )
+    write_study(folder, "Streaming parity: when a net finds the algorithm", answer, claims, notes, sections)
 
 
 def _lengths(results: ParityResults) -> Section:

@@ -6,11 +6,10 @@ from ...theory.interaction import identities
 from ..engine.jobs import Job
 from ..engine.named import Findings, Study
 from .claims import judge
+from .jobs import train_net, train_transformer
 from .pairs import model_cases
 from .plan import SIZES
-from .jobs import train_net
 from .results import NetRun, ParityResults, TransformerRun
-from .transformer import train_transformer
 
 
 def conduct(study: Study) -> Findings:
@@ -34,8 +33,4 @@ def conduct(study: Study) -> Findings:
         identities=identities(),
     )
     notes = [f"{key}: {result.values['reason']}." for key, result in done.items() if result.values["reason"]]
-    if study.size == "smoke":
-        notes.append(
-            "The smoke size only checks that the study runs: its nets are too small to judge a claim."
-        )
-    return Findings(judge(results), plain(results), notes)
+    return Findings(judge(results), plain(results), notes + study.caveats)

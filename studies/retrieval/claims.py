@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...base.status import Status
-from ...records.claims import Claim, Verdict
-from ...records.retrieval import (
-    LEARNERS,
-    Construction,
-    Experiment,
-    Measurement,
-    RetrievalResults,
-    SampleComplexity,
-    needs_retrieval,
-)
+from ...records.claims import Claim, decide
+from ...records.retrieval import SampleComplexity
+from .results import LEARNERS, Construction, Experiment, Measurement, RetrievalResults, needs_retrieval
 
 SOLVED = 1e-4
 SLOW_GROWTH = 0.5
@@ -101,10 +94,6 @@ def _upper(needed: SampleComplexity) -> float:
     return math.inf if needed.high is None else needed.high
 
 
-def _verdict(holds: bool, fails: bool) -> Verdict:
-    return "holds" if holds else "fails" if fails else "inconclusive"
-
-
 def _by_hand(constructions: Sequence[Construction]) -> Claim:
     worst = max(each.error for each in constructions)
     return Claim(
@@ -112,7 +101,7 @@ def _by_hand(constructions: Sequence[Construction]) -> Claim:
         "head h scores the code of pointer h against each position's",
         f"a test error below {SOLVED:g} at every N and q of the study",
         f"at most {worst:.2g} over {len(constructions)} tasks",
-        _verdict(worst < SOLVED, True),
+        decide(worst < SOLVED),
     )
 
 
@@ -122,13 +111,13 @@ def _flat(claim: str, growth: GrowthExponent) -> Claim:
         f"fails if p ≥ {SLOW_GROWTH} for all seeds"
     )
     holds = growth.median is not None and growth.median < SLOW_GROWTH and growth.high < 1
-    verdict = _verdict(holds, growth.low >= SLOW_GROWTH)
+    verdict = decide(holds, growth.low >= SLOW_GROWTH)
     return Claim(claim, "almost independent of N", criterion, growth.text, verdict)
 
 
 def _grows(claim: str, bound: str, growth: GrowthExponent) -> Claim:
     criterion = f"{_EXPONENT} p ≥ {SLOW_GROWTH} for all seeds; fails if for none"
-    verdict = _verdict(growth.low >= SLOW_GROWTH, growth.high < SLOW_GROWTH)
+    verdict = decide(growth.low >= SLOW_GROWTH, growth.high < SLOW_GROWTH)
     return Claim(claim, f"at least {bound}", criterion, growth.text, verdict)
 
 
@@ -143,7 +132,7 @@ def _fewer(
         paper,
         "at the longest N, each of its seeds needs fewer prompts than any of a rival's; fails if the reverse",
         f"at N = {length}: {counts}",
-        _verdict(
+        decide(
             all(_upper(needed[winner]) < needed[other].low for other in others),
             any(_upper(needed[other]) < needed[winner].low for other in others),
         ),
@@ -158,7 +147,7 @@ def _enough_heads(by_heads: Sequence[Measurement], q: int) -> Claim:
         "q heads suffice",
         f"the median seed gets below an error of {needed.threshold:.3g}; a cap can't refute this",
         f"{reached} of {len(needed.runs)} seeds, with {needed} prompts",
-        _verdict(needed.status == Status.RESOLVED, False),
+        decide(needed.status == Status.RESOLVED, False),
     )
 
 
@@ -173,5 +162,5 @@ def _too_few_heads(by_heads: Sequence[Measurement], q: int) -> Claim:
         "at least q heads are needed",
         f"no run gets below {enough.threshold:.3g}, given {HEAD_START} times the prompts that q heads need, or more",
         f"{reached} of {len(runs)} runs in {tried:,} prompts; least error {min(run.least_error for run in runs):.2f}",
-        _verdict(fair and not reached, reached > 0),
+        decide(fair and not reached, reached > 0),
     )

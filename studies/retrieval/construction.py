@@ -7,7 +7,7 @@ import torch
 
 from ...nets.devices import seeded
 from ...nets.retrieval.task import RetrievalTask
-from .learners import Transformer
+from .models import Transformer
 
 _LEAK = 1e-6
 _SPACING = 1 / 8

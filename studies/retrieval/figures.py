@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ...base.status import Status
 from ...figures.audit import marks
 from ...figures.core import style
-from ...records.retrieval import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
+from .results import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
 
 TASKS: dict[Experiment, str] = {"lengths": "qSTR", "simple": "Simple qSTR"}
 

@@ -7,8 +7,8 @@ import torch
 
 from ...nets.retrieval.search import Search
 from ...nets.retrieval.task import RetrievalTask
-from ...records.retrieval import LEARNERS, Experiment
-from .learners import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
+from .models import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
+from .results import LEARNERS, Experiment
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,16 @@
 """The report of `learnwindow study retrieval`."""
 
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
-from ...records.claims import Claim
-from ...records.retrieval import LEARNERS, Measurement, RetrievalResults
-from ..engine.report import read_study
+from ...figures.report.page import Panel, ReportTable, Section
+from ...records.claims import Claim, tally
+from ..engine.report import reader, write_study
 from . import figures as retrieval
+from .results import LEARNERS, Measurement, RetrievalResults
 
 _TASK = (
     "Each of a prompt's N tokens points at q tokens, and its label depends on their contents alone. In simple qSTR "
@@ -21,25 +19,19 @@ _TASK = (
 )
 
 
-def read(summary: Mapping[str, Any]) -> tuple[RetrievalResults, list[Claim], list[str]]:
-    return read_study(summary, RetrievalResults)
+read = reader(RetrievalResults)
 
 
 def write(folder: Path, results: RetrievalResults, claims: list[Claim], notes: list[str]) -> None:
-    tally = Counter(claim.verdict for claim in claims)
     longest = [results.of("lengths", learner)[-1] for learner in LEARNERS]
     counts = ", ".join(f"the {LEARNERS[m.learner]} {m.needed}" for m in longest)
     answer = (
         f"Prompts needed to retrieve one token of {longest[0].length}: {counts}. Verdicts on the {len(claims)} "
-        f"claims: {', '.join(f'{verdict} {count}' for verdict, count in tally.most_common())}."
+        f"claims: {', '.join(f'{verdict} {count}' for verdict, count in tally(claims).most_common())}."
     )
-    sections = [
-        claims_section(claims),
-        Section("Notes", notes=notes),
-        *(part(results) for part in (_lengths, _heads, _by_hand, _runs)),
-    ]
+    sections = [part(results) for part in (_lengths, _heads, _by_hand, _runs)]
     title = "Sparse token retrieval: when attention beats recurrence"
-    write_report(folder, title=title, answer=answer, sections=sections)
+    write_study(folder, title, answer, claims, notes, sections)
 
 
 def _lengths(results: RetrievalResults) -> Section:

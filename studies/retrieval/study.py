@@ -1,11 +1,11 @@
 """Sparse token retrieval, after Mousavi-Hosseini et al. (arXiv 2503.11272): when attention beats recurrence."""
 
-from ...records.retrieval import RetrievalResults
 from ...records.storage.writing import plain
 from ..engine.named import Findings, Study
 from .claims import judge
 from .jobs import construct, measure
 from .plan import SIZES
+from .results import RetrievalResults
 
 
 def conduct(study: Study) -> Findings:
@@ -13,12 +13,7 @@ def conduct(study: Study) -> Findings:
     cases = list(size.cases(study.seed))
     constructions = construct(study, cases)
     results = RetrievalResults(size.recipe, measure(study, size.models, cases), constructions)
-    notes = _notes(results)
-    if study.size == "smoke":
-        notes.append(
-            "The smoke size only checks that the study runs: its nets are too small to judge a claim."
-        )
-    return Findings(judge(results), plain(results), notes)
+    return Findings(judge(results), plain(results), _notes(results) + study.caveats)
 
 
 def _notes(results: RetrievalResults) -> list[str]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ...base.status import Status
-from ...records.claims import Claim, Verdict
+from ...records.claims import Claim, Verdict, all_hold, decide
 from ...theory.criteria import required_samples
 from .results import ErrorCurves, Limits, RequiredLine, WindowCurve
 
@@ -18,7 +18,7 @@ def error_at_predicted_n(curves: Sequence[ErrorCurves], error: float) -> list[Cl
         f"N = (dσ/Δ)^κ gives {error:g}",
         "The target lies in the 99.9% interval, at each α.",
         ", ".join(f"{point.rate:.4f} at α = {alpha:g}" for alpha, point in found),
-        [_verdict(point.low <= error <= point.high) for _, point in found],
+        [decide(point.low <= error <= point.high) for _, point in found],
     )
 
 
@@ -35,7 +35,7 @@ def fano_bound(curves: Sequence[ErrorCurves]) -> list[Claim]:
         "error ≥ the bound at every N",
         "No 99.9% interval of the midpoint test, the best on the mean, lies below the bound.",
         f"{sum(beaten)} of {len(beaten)} points beat it",
-        [_verdict(not each) for each in beaten],
+        [decide(not each) for each in beaten],
     )
 
 
@@ -73,7 +73,7 @@ def windows(curves: Sequence[WindowCurve]) -> list[Claim]:
         "H_N is the last ℓ with m·f(ℓ) ≥ dσ/N^(1/κ)",
         "The closed form lies in the 99.9% interval, for each envelope, α and N.",
         f"{sum(inside)} of {len(inside)} do",
-        [_verdict(each) for each in inside],
+        [decide(each) for each in inside],
     )
 
 
@@ -83,32 +83,21 @@ def limit_laws(limits: Sequence[Limits]) -> list[Claim]:
         "rate 1/κ",
         "1/κ lies in the 99.9% interval, at each α.",
         ", ".join(f"{each.rate:.3f} for {1 - 1 / each.alpha:.3f}" for each in limits),
-        [_verdict(each.low <= 1 - 1 / each.alpha <= each.high) for each in limits],
+        [decide(each.low <= 1 - 1 / each.alpha <= each.high) for each in limits],
     ) + _claim(
         "The log-likelihood ratio tends to its LAN limit",
         "N(-2, 4) at a shift of 2/√(N·I)",
         "At the largest N, Kolmogorov's distance is within what chance gives 99.9% of the time.",
         f"distance {max(each.distance[-1] for each in limits):.4f} or less; chance {limits[0].resolution:.4f}",
-        [_verdict(each.distance[-1] <= each.resolution) for each in limits],
+        [decide(each.distance[-1] <= each.resolution) for each in limits],
     )
 
 
 def _claim(claim: str, theory: str, criterion: str, measured: str, verdicts: list[Verdict]) -> list[Claim]:
     """The claim with its worst verdict, or nothing if the simulation did not bear on it."""
-    if not verdicts:
-        return []
-    return [
-        Claim(claim, theory, criterion, measured, min(verdicts, key=("fails", "inconclusive", "holds").index))
-    ]
-
-
-def _verdict(holds: bool) -> Verdict:
-    return "holds" if holds else "fails"
+    return [Claim(claim, theory, criterion, measured, all_hold(verdicts))] if verdicts else []
 
 
 def _near(value: float, low: float, high: float, expected: float) -> Verdict:
-    if abs(value / expected - 1) <= TOLERANCE:
-        return "holds"
-    return (
-        "fails" if low > (1 + TOLERANCE) * expected or high < (1 - TOLERANCE) * expected else "inconclusive"
-    )
+    far = low > (1 + TOLERANCE) * expected or high < (1 - TOLERANCE) * expected
+    return decide(abs(value / expected - 1) <= TOLERANCE, far)

@@ -1,15 +1,17 @@
-"""The sentence that a run's report opens with."""
+"""A run's windows in short: the sentence that its report opens with, and the table for the terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from ...base.bounded import NARROW, REACH, Bounded
 from ...base.status import Status
 from ...figures.core.style import cell_name
 from ...figures.report.audit_panels import Models, every
 from ...figures.report.audit_sections import listed
 from ...records.audit.aggregate import windows_over_seeds
-from ...records.audit.parts import Window
+from ...records.audit.parts import Window, bounded
+from .results import SETTINGS, Aggregate, RunEntry
 
 
 def answer(models: Models) -> str:
@@ -61,9 +63,63 @@ def at(rows: Iterable[Window], n: int | None) -> Window:
 def _clause(name: str, row: Window, *, first: bool) -> str:
     if row.status == Status.NONE:
         return f"{name} detects no dependency" if first else f"{name} none"
-    reach = f"{'at least' if row.status == Status.AT_LEAST else 'up to'} {row.lag}"
+    reach = bounded(row).text(REACH)
     return (
         f"{name} can learn dependencies {reach} step{'s' * (row.lag != 1)} back"
         if first
         else f"{name} {reach}"
     )
+
+
+def window_table(groups: Sequence[Aggregate]) -> tuple[str, list[str], list[list[object]]]:
+    """A caption, a header with the sample sizes, and a row for each combination.
+
+    Where some sample size is too large to measure, each also gets a row of the windows `from_signal`.
+    """
+    beyond = any(row.lag is None for group in groups for row in group.rows())
+    lines = [
+        (vars(group) | {"window": kind}, {row.n: row for row in group.rows(kind) if row.lag is not None})
+        for group in groups
+        for kind in (("measured", "from_signal") if beyond else ("measured",))
+    ]
+    sizes = sorted({n for _, by_size in lines for n in by_size})
+    if not sizes:
+        return "No window could be measured." + " The report shows the envelopes." * bool(groups), [], []
+    # Each audit may have chosen its own sample sizes. The report has them all.
+    shared = [n for n in sizes if all(n in {row.n for row in group.rows()} for group in groups)]
+    sizes = shared if len(shared) > 2 else sizes
+    labels = ["cell", *(axis for axis in (*SETTINGS, "window") if len({tags[axis] for tags, _ in lines}) > 1)]
+    several = any(len(group.seeds) > 1 for group in groups)
+    spread = "median and range over seeds" if several else "with its interval"
+    rows: list[list[object]] = [
+        [*(tags[label] or "fresh" for label in labels), *(_short(by_size.get(n)) for n in sizes)]
+        for tags, by_size in lines
+    ]
+    return (
+        f"The longest lag that N sequences detect ({spread}):",
+        [*labels, *(f"N = {n:,}" for n in sizes)],
+        rows,
+    )
+
+
+def _short(window: Window | None) -> str | None:
+    """A window, short enough for six columns on a terminal."""
+    return (
+        None if window is None else Bounded(window.lag, window.low, window.high, window.status).text(NARROW)
+    )
+
+
+def missing_windows(groups: Sequence[Aggregate], runs: Sequence[RunEntry]) -> list[str]:
+    """The first reason for each kind of unresolved window, and the jobs that gave no windows."""
+    reasons: dict[str, str] = {}
+    told = [{(row.n, row.reason) for row in group.rows()} for group in groups]
+    for group in groups:
+        for row in group.rows():
+            if row.reason:
+                shared = all((row.n, row.reason) in each for each in told)
+                where = f"N = {row.n:,}" if shared else f"{group.cell}, N = {row.n:,}"
+                reasons.setdefault(row.status, f"{where}: {row.reason}")
+    lost = [
+        f"{run.key}: {'failed: ' * (run.status == 'failed')}{run.reason}" for run in runs if not run.result
+    ]
+    return [*reasons.values(), *lost]

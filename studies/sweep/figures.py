@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,17 +10,8 @@ from matplotlib.axes import Axes
 
 from ...figures.audit import marks
 from ...figures.core import style
-from ...records.audit.parts import SparseSeries, Window
-
-
-@dataclass(frozen=True)
-class LossCurves:
-    """The losses after so many `steps`, and the step whose checkpoint was kept."""
-
-    steps: tuple[int, ...]
-    train_loss: SparseSeries
-    validation_loss: SparseSeries
-    best_step: int | None
+from ...records.audit.parts import Window
+from .results import LossCurves
 
 
 def plot_learning(

@@ -24,33 +24,14 @@ from ...figures.report.audit_sections import (
 )
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.aggregate import windows_over_seeds
-from ...records.audit.result import AuditResult
-from ...records.audit.text import CAVEAT
+from ...records.audit.result import CAVEAT, AuditResult
 from ...records.storage.documents import parse
 from .answer import answer, at, best_size
-from .figures import LossCurves, plot_learning, plot_settings
-
-_SETTINGS = ("optimizer", "noise_alpha", "train_size")
+from .figures import plot_learning, plot_settings
+from .results import SETTINGS, LossCurves, RunEntry
 
 # Further settings get their windows drawn and all their numbers in the tables, so that the page stays small.
 _DETAILED = 4
-
-
-@dataclass(frozen=True)
-class _AuditedNet:
-    cell: str
-    optimizer: str
-    seed: int
-    noise_alpha: float | None
-    train_size: int | None
-    status: str
-    reason: str | None
-    training: LossCurves | None
-    result: AuditResult | None = None
-
-    @property
-    def tags(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("cell", *_SETTINGS, "seed")}
 
 
 @dataclass(frozen=True)
@@ -61,14 +42,14 @@ class _Data:
     skipped: dict[str, str]
 
 
-def read(summary: Mapping[str, Any]) -> tuple[list[_AuditedNet], _Data | None, list[str], ReportTable]:
-    jobs = [_job(run) for run in summary["runs"]]
+def read(summary: Mapping[str, Any]) -> tuple[list[RunEntry], _Data | None, list[str], ReportTable]:
+    jobs = [RunEntry.from_dict(run) for run in summary["runs"]]
     data = None if summary["data"] is None else parse(summary["data"], _Data)
     return jobs, data, parse(summary["notes"], list[str]), tables.settings(summary)
 
 
 def write(
-    folder: Path, jobs: list[_AuditedNet], data: _Data | None, notes: list[str], config: ReportTable
+    folder: Path, jobs: list[RunEntry], data: _Data | None, notes: list[str], config: ReportTable
 ) -> None:
     settings = _by_setting(jobs)
     audited = {name: models for name, some in settings.items() if (models := _models(some))}
@@ -89,15 +70,10 @@ def write(
     write_report(folder, title=title, answer=_opening(jobs, audited), sections=sections)
 
 
-def _job(run: Mapping[str, Any]) -> _AuditedNet:
-    job = parse(run, _AuditedNet)
-    return dataclasses.replace(job, result=AuditResult.from_dict(run) if job.status == "ok" else None)
-
-
-def _by_setting(jobs: Sequence[_AuditedNet]) -> dict[str, list[_AuditedNet]]:
+def _by_setting(jobs: Sequence[RunEntry]) -> dict[str, list[RunEntry]]:
     """The jobs under each combination of the settings that vary, by its name."""
-    varied = [name for name in _SETTINGS if len({getattr(job, name) for job in jobs}) > 1]
-    settings: dict[str, list[_AuditedNet]] = {}
+    varied = [name for name in SETTINGS if len({getattr(job, name) for job in jobs}) > 1]
+    settings: dict[str, list[RunEntry]] = {}
     for job in jobs:
         words = {
             "optimizer": job.optimizer,
@@ -108,7 +84,7 @@ def _by_setting(jobs: Sequence[_AuditedNet]) -> dict[str, list[_AuditedNet]]:
     return settings
 
 
-def _models(jobs: Sequence[_AuditedNet]) -> Models:
+def _models(jobs: Sequence[RunEntry]) -> Models:
     models: dict[str, list[AuditResult]] = {}
     for job in jobs:
         if job.result:
@@ -116,7 +92,7 @@ def _models(jobs: Sequence[_AuditedNet]) -> Models:
     return models
 
 
-def _opening(jobs: Sequence[_AuditedNet], audited: Mapping[str, Models]) -> str:
+def _opening(jobs: Sequence[RunEntry], audited: Mapping[str, Models]) -> str:
     lost = Counter(job.status for job in jobs if job.result is None)
     losses = f" Of {len(jobs)} jobs, {listed(f'{n} {status}' for status, n in lost.items())}." if lost else ""
     if not audited:
@@ -126,7 +102,7 @@ def _opening(jobs: Sequence[_AuditedNet], audited: Mapping[str, Models]) -> str:
     return answer(models) + setting + losses
 
 
-def _unfinished(settings: Mapping[str, Sequence[_AuditedNet]]) -> Section:
+def _unfinished(settings: Mapping[str, Sequence[RunEntry]]) -> Section:
     notes = [
         f"{', '.join(filter(None, (cell_name(job.cell), name)))}, seed {job.seed}, {job.status}: {job.reason}"
         for name, jobs in settings.items()
@@ -158,7 +134,7 @@ def _comparison(audited: Mapping[str, Models], results: Sequence[AuditResult]) -
     return Section("All settings", [accuracy(results)], panels, notes=notes)
 
 
-def _setting_sections(jobs: Sequence[_AuditedNet], *, first: bool, detailed: bool) -> list[Section]:
+def _setting_sections(jobs: Sequence[RunEntry], *, first: bool, detailed: bool) -> list[Section]:
     sections = []
     if models := _models(jobs):
         sections.append(
@@ -180,7 +156,7 @@ def _named(section: Section, setting: str, number: int) -> Section:
     )
 
 
-def _training(jobs: Sequence[_AuditedNet]) -> Section:
+def _training(jobs: Sequence[RunEntry]) -> Section:
     trainings: dict[str, list[LossCurves]] = {}
     for job in jobs:
         if job.training:
@@ -206,7 +182,7 @@ def _data(data: _Data | None) -> Section:
     )
 
 
-def _job_tables(jobs: Sequence[_AuditedNet]) -> list[ReportTable]:
+def _job_tables(jobs: Sequence[RunEntry]) -> list[ReportTable]:
     states = [job.tags | {"status": job.status, "reason": job.reason} for job in jobs]
     losses = [
         job.tags | {"step": step, "train_loss": train, "validation_loss": validation}

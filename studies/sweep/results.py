@@ -1,50 +1,93 @@
-"""The parts of a sweep's `summary.json`: an entry for each trial, and the windows over seeds."""
+"""What a sweep's `summary.json` holds: an entry for each net, and the windows over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...records.audit.aggregate import windows_over_seeds
-from ...records.audit.parts import WINDOW_KINDS
+from ...records.audit.parts import WINDOW_KINDS, SparseSeries, Window
 from ...records.audit.result import AuditResult
-from ...records.storage.job_result import JobResult
-from ..engine.jobs import JobFailure
-from .jobs import Trial
+from ...records.storage.documents import parse
 
-Entry = dict[str, Any]
-
-# What a sweep varies besides the seed.
-AXES = ("cell", "optimizer", "noise_alpha", "train_size")
+SETTINGS = ("optimizer", "noise_alpha", "train_size")
+"""What a sweep varies, besides the cell and the seed."""
 
 
-def run_entry(trial: Trial, outcome: JobResult | JobFailure) -> Entry:
-    names = ("cell", "optimizer", "seed", "noise_alpha", "train_size", "key")
-    entry = {name: getattr(trial, name) for name in names}
-    if isinstance(outcome, JobFailure):
-        return entry | {"status": "failed", "reason": outcome.reason, "training": None}
-    return entry | outcome.values
+@dataclass(frozen=True)
+class LossCurves:
+    """The losses after so many `steps`, and the step whose checkpoint was kept."""
+
+    steps: tuple[int, ...]
+    train_loss: SparseSeries
+    validation_loss: SparseSeries
+    best_step: int | None
 
 
-def aggregates(runs: Sequence[Entry]) -> list[Entry]:
-    """For each combination with an audited net: those nets' seeds, and each kind of window over them."""
-    groups: dict[tuple[Any, ...], list[Entry]] = {}
+@dataclass(frozen=True)
+class Combination:
+    """A cell under one choice of the `SETTINGS`. A `train_size` of None means fresh batches at every step."""
+
+    cell: str
+    optimizer: str
+    noise_alpha: float | None
+    train_size: int | None
+
+
+@dataclass(frozen=True)
+class RunEntry(Combination):
+    """One net. Its `status` is ``ok``, and it has the `result` of its audit, or ``diverged`` or ``failed``."""
+
+    seed: int
+    status: str
+    reason: str | None
+    training: LossCurves | None
+    key: str = ""
+    result: AuditResult | None = None
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "RunEntry":
+        """Read an item of the summary's ``runs``, where the audit's fields stand beside the others."""
+        entry = parse(stored, cls)
+        return replace(entry, result=AuditResult.from_dict(stored) if entry.status == "ok" else None)
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("cell", *SETTINGS, "seed")}
+
+
+@dataclass(frozen=True)
+class Aggregate(Combination):
+    """The `seeds` whose nets were audited, and each kind of window over them."""
+
+    seeds: Sequence[int]
+    windows: Mapping[str, Sequence[Window] | None]
+
+    def rows(self, kind: str = "measured") -> Sequence[Window]:
+        return self.windows[kind] or ()
+
+
+def aggregates(runs: Sequence[RunEntry]) -> list[Aggregate]:
+    groups: dict[tuple[str, str, float | None, int | None], dict[int, AuditResult]] = {}
     for run in runs:
-        if run["status"] == "ok":
-            groups.setdefault(tuple(run[axis] for axis in AXES), []).append(run)
-    return [dict(zip(AXES, point, strict=True)) | _over_seeds(group) for point, group in groups.items()]
+        if run.result:
+            point = run.cell, run.optimizer, run.noise_alpha, run.train_size
+            groups.setdefault(point, {})[run.seed] = run.result
+    return [
+        Aggregate(
+            *point,
+            seeds=list(by_seed),
+            windows={kind: windows_over_seeds([*by_seed.values()], kind) or None for kind in WINDOW_KINDS},
+        )
+        for point, by_seed in groups.items()
+    ]
 
 
-def _over_seeds(group: Sequence[Entry]) -> Entry:
-    results = [AuditResult.from_dict(run) for run in group]
-    windows = {kind: windows_over_seeds(results, kind) or None for kind in WINDOW_KINDS}
-    return {"seeds": [run["seed"] for run in group], "windows": windows}
-
-
-def training_notes(runs: Sequence[Entry]) -> list[str]:
+def training_notes(runs: Sequence[RunEntry]) -> list[str]:
     """Warn of nets whose best checkpoint is the untrained one."""
     untrained = [
-        run["key"]
+        run.key
         for run in runs
-        if run["status"] == "ok" and run["training"]["best_step"] == 0 < run["training"]["steps"][-1]
+        if run.result and run.training and run.training.best_step == 0 < run.training.steps[-1]
     ]
     if not untrained:
         return []

@@ -14,15 +14,15 @@ from ...datafiles.series import read_series
 from ...nets.auditing.lags import LARGEST_LAG
 from ...nets.devices import choose_device
 from ...records.storage.folder import default_folder, describe, digest
-from ...records.storage.summary import versions, write_summary
-from ..engine.jobs import JobRunner, open_runner
-from ..engine.publishing import Outcome
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobFailure, JobRunner, open_runner
+from ..engine.publishing import Outcome, publish
 from .config import Config, load_config
 from .cost import estimate_seconds, in_words
 from .jobs import Trial, list_trials
 from .preflight import check_memory, check_parameters, shortfall
+from .results import RunEntry, aggregates, training_notes
 from .sources import Rows, SeriesSource
-from .results import aggregates, run_entry, training_notes
 
 
 def run(
@@ -85,8 +85,6 @@ def run(
     >>> outcome.summary["runs"][0]["status"]  # doctest: +SKIP
     'ok'
     """
-    from ...figures.report.redrawing import redraw
-
     settings = load_config(config, _overrides(cells, seeds, data, target, time))
     series = _load_series(settings)
     trials = list_trials(settings, series.source if series else None)
@@ -108,18 +106,24 @@ def run(
         outcomes = runner.run(
             [trial.job for trial in trials], checkpoint_seconds=settings.training.checkpoint_seconds
         )
-        runs = [run_entry(trial, outcomes[trial.key]) for trial in trials]
+        stored = [_entry(trial, outcomes[trial.key]) for trial in trials]
+        runs = [RunEntry.from_dict(entry) for entry in stored]
         content = {
-            "config": describe(settings),
-            "versions": versions(),
             "notes": [*(series.notes if series else ()), *training_notes(runs)],
             "data": series.entry() if series else None,
-            "runs": runs,
+            "runs": stored,
             "aggregates": aggregates(runs),
         }
-        summary = write_summary(folder, "run", content)
-        redraw(folder)
-    return Outcome(folder, summary)
+        return publish(folder, "run", describe(settings), content)
+
+
+def _entry(trial: Trial, outcome: JobResult | JobFailure) -> dict[str, Any]:
+    """A `RunEntry` as the summary stores it: the trial's settings, then its job's values."""
+    names = ("cell", "optimizer", "seed", "noise_alpha", "train_size", "key")
+    entry = {name: getattr(trial, name) for name in names}
+    if isinstance(outcome, JobFailure):
+        return entry | {"status": "failed", "reason": outcome.reason, "training": None}
+    return entry | outcome.values
 
 
 @dataclass(frozen=True)

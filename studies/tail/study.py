@@ -7,44 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from ...base.types import Array, PathLike
+from ...base.types import Array
 from ...records.storage.folder import check_folder, open_folder
-from ...records.storage.summary import versions, write_summary
 from ...records.tail_curves import TailCurves
 from ...simulate.sampling.sampler import LOWEST_ALPHA
-from ...simulate.tails.estimate import TailEstimate
+from ...simulate.tails.estimate import TailEstimate, estimate_tail
 from ...simulate.tails.estimators import hill_curve
 from ...simulate.tails.samples import usable_values
 from ...theory.stable.law import SymmetricStable
+from ..engine.publishing import publish
 
 _POINTS = 120
 
 
-def check_tail_folder(folder: PathLike, values: Array, config: Mapping[str, Any]) -> None:
-    """Refuse now, before the estimate is made, a folder that `write_tail_report` would."""
-    check_folder(folder, "tail", _identity(values, config))
-
-
-def write_tail_report(
-    folder: PathLike, values: Array, estimate: TailEstimate, config: Mapping[str, Any]
-) -> Path:
-    from ...figures.report.redrawing import redraw
-
-    config = _identity(values, config)
-    content = {
-        "config": config,
-        "versions": versions(),
-        "tail": estimate,
-        "curves": _curves(values, estimate),
-    }
-    with open_folder(folder, "tail", config):
-        write_summary(folder, "tail", content)
-        return redraw(folder)
-
-
-def _identity(values: Array, config: Mapping[str, Any]) -> dict[str, Any]:
+def estimate_with_report(
+    values: Array, folder: Path, source: Mapping[str, Any], **options: Any
+) -> tuple[TailEstimate, Path]:
+    """Call `estimate_tail` with these `options`, and write its report. `source` names the file and column."""
     # Files of one name, such as each layer's gradients.npy, must not overwrite one another's reports.
-    return {**config, "contents": hashlib.sha256(values.tobytes()).hexdigest()[:16]}
+    config = {**source, **options, "contents": hashlib.sha256(values.tobytes()).hexdigest()[:16]}
+    check_folder(folder, "tail", config)
+    estimate = estimate_tail(values, **options)
+    content = {"tail": estimate, "curves": _curves(values, estimate)}
+    with open_folder(folder, "tail", config):
+        return estimate, publish(folder, "tail", config, content).report
 
 
 def _curves(values: Array, estimate: TailEstimate) -> TailCurves:

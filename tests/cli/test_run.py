@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,12 @@ import torch
 import xarray as xr
 from scipy import signal
 
-from learnwindow.cli.run import _remarks
 from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets import make_net
 from learnwindow.studies.sweep import jobs as trials
+from learnwindow.studies.sweep.answer import missing_windows
 from learnwindow.studies.sweep.config import load_config
+from learnwindow.studies.sweep.results import Aggregate
 
 
 @pytest.fixture(autouse=True)
@@ -154,16 +156,13 @@ def test_a_series_of_17_windows_gets_its_envelope_and_the_number_needed(cli, tmp
 def test_a_reason_names_its_cell_only_if_the_others_lack_it():
     def group(cell, *reasons):
         rows = [
-            {"n": n, "status": reason, "reason": reason} for n, reason in zip((4, 8), reasons, strict=True)
+            SimpleNamespace(n=n, status=reason, reason=reason)
+            for n, reason in zip((4, 8), reasons, strict=True)
         ]
-        return {"cell": cell, "windows": {"measured": rows}}
+        return Aggregate(cell, "adamw", 2.0, None, [0], {"measured": rows})
 
-    summary = {
-        "notes": [],
-        "runs": [],
-        "aggregates": [group("gru", None, "few"), group("lstm", "weak", "few")],
-    }
-    assert _remarks(summary) == ["N = 8: few", "lstm, N = 4: weak"]
+    groups = [group("gru", None, "few"), group("lstm", "weak", "few")]
+    assert missing_windows(groups, []) == ["N = 8: few", "lstm, N = 4: weak"]
 
 
 def test_a_series_is_recognised_by_its_contents(cli, tmp_path, without_figures):

@@ -12,7 +12,7 @@ from learnwindow.nets.retrieval.complexity import held_out_test
 from learnwindow.nets.retrieval.search import Search
 from learnwindow.records.retrieval import LearningCurve
 from learnwindow.studies.retrieval.construction import solve_by_hand
-from learnwindow.studies.retrieval.learners import (
+from learnwindow.studies.retrieval.models import (
     BidirectionalGRU,
     BidirectionalRNN,
     Feedforward,

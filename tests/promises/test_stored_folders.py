@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,18 @@ def test_each_kind_of_folder_is_redrawn(cli, stored, kind):
     assert cli("report", stored / kind).status == 0
     assert "<img" in (stored / kind / "report.html").read_text(encoding="utf-8")
     assert summary(stored / kind) == summary(STORED / kind)
+
+
+def test_redrawing_loads_no_torch(tmp_path):
+    """In a fresh process: every kind's report is imported, and one is drawn by the command."""
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    modules = ", ".join(f"learnwindow.studies.{kind.package}.report" for kind in KINDS.values())
+    script = (
+        f"import atexit, sys, {modules}; from learnwindow.cli.main import main; "
+        "atexit.register(lambda: print('torch' in sys.modules)); main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "report", folder], capture_output=True, text=True)
+    assert done.stdout.startswith("Report:") and done.stdout.split()[-1] == "False", done.stderr
 
 
 def test_a_stored_run_opens_whole(stored):

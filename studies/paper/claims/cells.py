@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 from scipy import stats
 
+from ....base.bounded import BARE
 from ....base.status import Status
 from ....records.audit.aggregate import over_seeds
-from ....records.audit.parts import Window
-from ..findings import INSTRUMENTS, Check, Reading
-from ..results import CellRun
+from ....records.audit.parts import Window, bounded
+from ..results import INSTRUMENTS, CellRun, Check, Reading
 from .readings import CLEARLY, measured_scaling
 from .verdicts import Outcome, check, every, exceeds, median_text, negated
 
@@ -123,9 +123,7 @@ def _grows(reading: Reading) -> Outcome:
 
 
 def _median_window(windows: Sequence[Window]) -> str:
-    if not windows or (window := over_seeds(windows)).lag is None:
-        return "unknown"
-    return f"{'≥' * (window.status == Status.AT_LEAST)}{window.lag}"
+    return bounded(over_seeds(windows)).text(BARE) if windows else "unknown"
 
 
 def _growth_text(cells: Sequence[str]) -> Callable[[Sequence[Seed]], str]:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from ....records.audit.aggregate import over_seeds
 from ....records.audit.parts import Window
-from ....records.claims import Claim, Verdict
-from ..findings import LEARNT_SHARE, Check, Results
-from ..results import EARLIER_THRESHOLD, Measurements
+from ....records.claims import Claim, Verdict, either, majority
+from ..results import EARLIER_THRESHOLD, LEARNT_SHARE, Check, Measurements, Results
 from .cells import ALL, CORRELATION, GROWTH, LEAST_ALPHA_RANGE, cell_checks, convolved_check
 from .learning import GOOD, learning_checks, score_predictors
 from .readings import CLEARLY, paper_sizes, read
 from .tails import TOLERANCE, tail_checks
-from .verdicts import by_instrument, either, majority
+from .verdicts import by_instrument
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....base.types import Array
-from ..findings import LEARNT_SHARE, Check, Predictor, Score
 from ..plan import FINAL_TASKS
-from ..results import LATEST_THRESHOLD, LearningRun
+from ..results import LATEST_THRESHOLD, LEARNT_SHARE, Check, LearningRun, Predictor, Score
 from .verdicts import check, median_text
 
 Mask = NDArray[np.bool_]

@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from ....records.audit.parts import Series, SparseSeries, Window
 from ....records.audit.result import AuditResult
-from ..findings import Reading, Scaling
-from ..results import CellRun
+from ..results import CellRun, Reading, Scaling
 
 FIRST_LAG = 4
 """The paper probes from here on."""

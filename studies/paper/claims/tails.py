@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from ....base.bounded import BARE
 from ....base.status import Status
 from ....records.audit.aggregate import over_seeds
-from ....records.audit.parts import Window
+from ....records.audit.parts import Window, bounded
 from ....theory import kappa
-from ..findings import Check
-from ..results import NoiseCase, TailRun
+from ..results import Check, NoiseCase, TailRun
 from .verdicts import Outcome, check, every, exceeds, negated
 
 TOLERANCE = 0.05
@@ -66,5 +66,5 @@ def _exponent_check(part: str, nets: Sequence[Sequence[NoiseCase]]) -> Check:
 
 def _windows_text(nets: Sequence[Sequence[NoiseCase]]) -> str:
     rows = [(alike[0].alpha, over_seeds(list(map(_last, alike)))) for alike in zip(*nets, strict=True)]
-    texts = [f"{'≥' * (row.status == Status.AT_LEAST)}{row.lag} at α = {alpha:g}" for alpha, row in rows]
+    texts = [f"{bounded(row).text(BARE)} at α = {alpha:g}" for alpha, row in rows]
     return f"windows at N = {rows[0][1].n}: {', '.join(texts)}" if rows else "no net could be used"

@@ -1,14 +1,13 @@
 """From tests on single repeats to verdicts. A test gives True, False, or None where it can't tell."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ....base.status import Status
-from ....records.audit.parts import Window
-from ....records.claims import Verdict
-from ..findings import Check
+from ....records.audit.parts import Window, bounded
+from ....records.claims import Verdict, all_hold, decide
+from ..results import Check
 
 Outcome = bool | None
 
@@ -27,7 +26,7 @@ def check(
 ) -> Check:
     passed, failed = outcomes.count(True), outcomes.count(False)
     needed = max(AGREEMENT * len(outcomes), 1)
-    verdict: Verdict = "holds" if passed >= needed else "fails" if failed >= needed else "inconclusive"
+    verdict = decide(passed >= needed, failed >= needed)
     return Check(claim, part, instrument, measured, passed, failed, len(outcomes), verdict, decisive)
 
 
@@ -37,20 +36,7 @@ def by_instrument(checks: Iterable[Check]) -> dict[str, Verdict]:
     for each in checks:
         if each.decisive:
             parts.setdefault(each.instrument, set()).add(each.verdict)
-    return {
-        name: "fails" if "fails" in found else "holds" if found == {"holds"} else "inconclusive"
-        for name, found in parts.items()
-    }
-
-
-def majority(verdicts: Sequence[Verdict]) -> Verdict:
-    return next(
-        (verdict for verdict in verdicts if 2 * verdicts.count(verdict) > len(verdicts)), "inconclusive"
-    )
-
-
-def either(verdicts: Sequence[Verdict]) -> Verdict:
-    return "holds" if "holds" in verdicts else "fails" if set(verdicts) == {"fails"} else "inconclusive"
+    return {name: all_hold(found) for name, found in parts.items()}
 
 
 def every(outcomes: Iterable[Outcome]) -> Outcome:
@@ -66,13 +52,9 @@ def exceeds(first: Window, second: Window, factor: float = 1.0) -> Outcome:
     """Whether `first` is longer than `factor` times `second`, for all values that lower bounds allow."""
     if first.lag is None or second.lag is None or first.status == second.status == Status.NONE:
         return None
-    if first.lag > factor * _ceiling(second):
+    if first.lag > factor * bounded(second).ceiling:
         return True
-    return False if _ceiling(first) <= factor * second.lag else None
-
-
-def _ceiling(window: Window) -> float:
-    return math.inf if window.status == Status.AT_LEAST or window.lag is None else window.lag
+    return False if bounded(first).ceiling <= factor * second.lag else None
 
 
 def median_text(values: Iterable[float | None], digits: str = ".2f") -> str:

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ....base.cells import PAPER_CELLS
 from ....base.status import Status
 from ....figures.audit import marks
 from ....figures.audit.windows import WINDOW
 from ....figures.core import style
-from ..findings import INSTRUMENTS, Reading, Results
-from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD
+from ..results import EARLIER_THRESHOLD, INSTRUMENTS, LATEST_THRESHOLD, Reading, Results
 from .common import cell_legend, shifts, window_axes, window_curve
 
 _TITLES = {"paper": "Paper", "exact": "Exact", "planted": "Planted"}
@@ -45,7 +45,7 @@ def envelopes(results: Results) -> Figure:
 def windows(results: Results) -> Figure:
     figure, grid = style.figure(2, 2, height=5, sharey=True)
     by_instrument = {
-        name: {cell: [r.windows for r in _select(results, name) if r.cell == cell] for cell in style.CELLS}
+        name: {cell: [r.windows for r in _select(results, name) if r.cell == cell] for cell in PAPER_CELLS}
         for name in INSTRUMENTS
     }
     panels = {

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ....figures.audit import marks
 from ....figures.core import style
-from ..findings import LEARNT_SHARE, Results
+from ..results import LEARNT_SHARE, Results
 from .common import legend
 
 _SHARE = "Share of the weight learnt"

@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 from ....figures.audit import marks
 from ....figures.audit.windows import WINDOW
 from ....figures.core import style
-from ..findings import Results
-from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase
+from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase, Results
 from .common import entries, legend, shifts, window_axes, window_curve
 
 

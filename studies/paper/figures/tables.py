@@ -5,8 +5,7 @@ from dataclasses import asdict
 import pandas as pd
 
 from ....figures.report.page import ReportTable
-from ..findings import Results
-from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD
+from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, Results
 
 
 def verdicts(results: Results) -> ReportTable:

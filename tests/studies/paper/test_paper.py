@@ -11,10 +11,10 @@ from learnwindow.nets.training.tasks import MultiLagTask
 from learnwindow.records.storage.documents import parse
 from learnwindow.studies.engine import jobs
 from learnwindow.studies.engine.named import run_study
-from learnwindow.studies.paper.findings import INSTRUMENTS, Results
 from learnwindow.studies.paper.plan import SIZES
-from learnwindow.studies.paper.schedule import list_jobs
+from learnwindow.studies.paper.results import INSTRUMENTS, Results
 from learnwindow.studies.paper.streams import Fresh
+from learnwindow.studies.paper.study import list_jobs
 
 
 @pytest.fixture(scope="module")

@@ -8,15 +8,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learnwindow.records.audit.parts import Tail, Window
+from learnwindow.records.claims import either, majority
 from learnwindow.studies.paper.claims import learning as learning_claim
 from learnwindow.studies.paper.claims.cells import ALL, cell_checks
 from learnwindow.studies.paper.claims.judging import judge
 from learnwindow.studies.paper.claims.readings import fit_decay, fit_scaling
 from learnwindow.studies.paper.claims.tails import tail_checks
-from learnwindow.studies.paper.claims.verdicts import by_instrument, check, either, exceeds, majority
-from learnwindow.studies.paper.findings import INSTRUMENTS, Reading, Scaling
+from learnwindow.studies.paper.claims.verdicts import by_instrument, check, exceeds
 from learnwindow.studies.paper.plan import FINAL_TASKS
-from learnwindow.studies.paper.results import LearningRun, Measurements, NoiseCase, PaperStatistic, TailRun
+from learnwindow.studies.paper.results import (
+    INSTRUMENTS,
+    LearningRun,
+    Measurements,
+    NoiseCase,
+    PaperStatistic,
+    Reading,
+    Scaling,
+    TailRun,
+)
 
 LAGS = (4, 8, 16, 32, 64, 128)
 
