@@ -1,5 +1,5 @@
+from .auditing.api import WindowTracker as WindowTracker
 from .auditing.api import audit as audit
-from .auditing.tracking import WindowTracker as WindowTracker
 from .automata.extraction import extract_automaton as extract_automaton
 from .automata.extraction import word_accuracy as word_accuracy
 from .memory.capacity import memory_capacity as memory_capacity

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from ..cells import Cell
-from ..kernels.reference import State, entering, stacked
+from ..kernels.reference import State, aliases, entering, stacked
 from ..recurrent import Recurrent
 from .layers import CellLayer, RecurrentLayer, torch_layer
 from .model import ModelAdapter
@@ -61,8 +61,8 @@ class Tracer:
         # A fixed recurrence on a fixed input would otherwise stay outside the graph.
         state = tuple(part if part.requires_grad else part.detach().requires_grad_() for part in initial)
         for x_t in x.unbind(1):
-            steps.append(_aliases(layer.step(x_t, state)))
-            state = _aliases(steps[-1])
+            steps.append(aliases(layer.step(x_t, state)))
+            state = aliases(steps[-1])
             carried.append(state)
         states = stacked(steps)
         self.traces.append(Trace(layer, x.detach().clone(), _detached(initial), _detached(states)))
@@ -191,10 +191,6 @@ def trains_recurrent_weights(adapter: ModelAdapter, modules: Modules, parameters
         for trace in tracer.traces
         for with_state, without in zip(moved(trace, 1), moved(trace, 0), strict=True)
     )
-
-
-def _aliases(state: State) -> State:
-    return tuple(part.view_as(part) for part in state)
 
 
 def _detached(state: State) -> State:

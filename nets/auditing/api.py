@@ -1,4 +1,4 @@
-"""`nets.audit`."""
+"""`nets.audit`, and `nets.WindowTracker`, which repeats it during training."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from ...base.checks import check_between, check_count, check_positive
 from ...base.progress import Progress, silent
+from ...records.audit.history import History
 from ...records.audit.result import AuditResult
 from ..adapter.losses import LossFunction
 from ..adapter.model import given_model
@@ -144,13 +145,50 @@ def audit(
         except TooFewSteps as shortfall:
             needed = math.ceil(shortfall.factor * setup.count)
         split = measure_truncation(setup, progress=progress) if truncation and setup.modules else None
-        findings = Measurements(
+        measurements = Measurements(
             setup, probed, envelopes, split, fit_envelope(envelopes, probed, request.confidence)
         )
         if plant is None:
-            return without_windows(findings, request, needed)
+            return without_windows(measurements, request, needed)
         evidence = collect_evidence(setup, plant, probed, progress=progress)
-    return with_windows(findings, request, evidence)
+    return with_windows(measurements, request, evidence)
+
+
+class WindowTracker:
+    """Audit a model every so many training steps, on the same sequences, without disturbing its training.
+
+    Call `step` after each optimizer step. The model is also audited on creation, as step 0, so that a mistake
+    shows before the training starts.
+
+    Parameters
+    ----------
+    model, inputs, targets, **options
+        As for `audit`, except that `truncation` is off by default. The sample sizes of the first audit are kept.
+    every : int
+        The number of steps between audits.
+
+    Attributes
+    ----------
+    history : History
+        The audits so far, for `figures.plot_history`.
+    """
+
+    def __init__(
+        self, model: nn.Module, inputs: Any, targets: Any = None, *, every: int = 100, **options: Any
+    ) -> None:
+        self._every, self._steps = check_count("every", every), 0
+        self._arguments = model, inputs, targets
+        self._options: dict[str, Any] = {"truncation": False, **options}
+        first = audit(*self._arguments, **self._options)
+        self._options["n"] = [window.n for window in first.windows.measured]
+        self.history = History((0,), (first,))
+
+    def step(self) -> None:
+        """Count a training step, and audit the model if one is due."""
+        self._steps += 1
+        if self._steps % self._every == 0:
+            result = audit(*self._arguments, **self._options)
+            self.history = History((*self.history.steps, self._steps), (*self.history.results, result))
 
 
 def _whole_numbers(name: str, values: Any, check: Callable[[str, Any], int]) -> tuple[int, ...]:

@@ -1,4 +1,8 @@
-"""Everything that an audit settles before its long passes: the checks, the anchors and the two halves."""
+"""Everything that an audit settles before its long passes: the checks, the anchors and the two halves.
+
+Anchors are the scored steps with `max_lag` steps before them. One half of the sequences chooses the directions
+in parameter space, and the other is measured along them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -62,7 +66,7 @@ class Scoring:
         return self.scored(batch) & (self.times(batch) >= self.max_lag)
 
     def residuals(self, batch: Batch, outputs: Tensor, where: Tensor) -> Tensor:
-        """e at the steps `where`, and 0 elsewhere."""
+        """The negative derivative of the loss with respect to the outputs at the steps `where`, and 0 elsewhere."""
         residuals = torch.zeros_like(outputs.detach())
         residuals[where] = self.loss.residuals(outputs[where], self.loss.shaped(batch.targets)[where])
         return residuals

@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Measurements:
-    """What can be measured on any number of sequences."""
+    """The envelopes and the truncation bias, which unlike windows can be measured on a few sequences."""
 
     setup: PreparedAudit
     lags: NDArray[np.int64]
@@ -59,9 +59,9 @@ class Measurements:
         return None if envelope is None else tuple(envelope[self.lags].tolist())
 
 
-def without_windows(findings: Measurements, request: Request, needed: int) -> AuditResult:
+def without_windows(measurements: Measurements, request: Request, needed: int) -> AuditResult:
     """The result for fewer sequences than the `needed` that any window takes."""
-    setup, envelopes, lags = findings.setup, findings.envelopes, findings.lags
+    setup, envelopes, lags = measurements.setup, measurements.envelopes, measurements.lags
     sizes = request.sizes or (setup.count,)
     reason = f"Any window takes at least {needed:,} sequences, and there are {setup.count:,}: supply more."
     rows = tuple(Window(size, None, None, None, Status.TOO_FEW_SEQUENCES, reason) for size in sizes)
@@ -87,8 +87,8 @@ def without_windows(findings: Measurements, request: Request, needed: int) -> Au
         confidence=request.confidence,
         envelope=Envelopes(
             tuple(envelopes.exact[lags].tolist()),
-            findings.at_lags(envelopes.paper),
-            findings.at_lags(envelopes.convolved),
+            measurements.at_lags(envelopes.paper),
+            measurements.at_lags(envelopes.convolved),
         ),
         tail=None,
         windows=Windows(measured, rows, rows, None if envelopes.paper is None else rows),
@@ -97,14 +97,16 @@ def without_windows(findings: Measurements, request: Request, needed: int) -> Au
         fits={"predicted": None, "predicted_paper": None},
         curves=None,
         layers=envelopes.layer_records(lags),
-        regime=regime.regime_record(findings.fit, lags, [None] * len(sizes)) if findings.fit else None,
-        truncation=findings.truncation,
+        regime=regime.regime_record(measurements.fit, lags, [None] * len(sizes))
+        if measurements.fit
+        else None,
+        truncation=measurements.truncation,
         notes=setup.notes,
     )
 
 
-def with_windows(findings: Measurements, request: Request, evidence: GradientProjections) -> AuditResult:
-    envelopes, lags, max_lag = findings.envelopes, findings.lags, findings.setup.scoring.max_lag
+def with_windows(measurements: Measurements, request: Request, evidence: GradientProjections) -> AuditResult:
+    envelopes, lags, max_lag = measurements.envelopes, measurements.lags, measurements.setup.scoring.max_lag
     error, confidence, seed = request.error, request.confidence, request.seed
     signal = assess_signal(evidence, lags, envelopes.exact, confidence=confidence, seed=seed)
     laws = signal.detectability(error, confidence)
@@ -112,7 +114,7 @@ def with_windows(findings: Measurements, request: Request, evidence: GradientPro
         sequences_for(margin, laws[0].alpha) if counts else None
         for margin, counts in zip(laws[0].margin, signal.significant, strict=True)
     )
-    sizes = request.sizes or _default_sizes(required, signal, len(evidence.shift), findings.setup.count)
+    sizes = request.sizes or _default_sizes(required, signal, len(evidence.shift), measurements.setup.count)
     measured, measured_required = measured_windows(
         evidence, signal, sizes, error=error, confidence=confidence, seed=seed
     )
@@ -125,8 +127,8 @@ def with_windows(findings: Measurements, request: Request, evidence: GradientPro
         None if envelopes.paper is None else _predictions(signal, envelopes.paper, measured, grid, request)
     )
     # A filter's taps have a gradient however small they are, so only a recurrence is held to its envelope.
-    unexplained = _unexplained(signal, exact, predicted.fit) if findings.setup.modules else []
-    base, fit = without_windows(findings, request, 0), findings.fit
+    unexplained = _unexplained(signal, exact, predicted.fit) if measurements.setup.modules else []
+    base, fit = without_windows(measurements, request, 0), measurements.fit
     extrapolated = [regime.extrapolate(fit, signal, row, max_lag, error) for row in from_signal]
     return replace(
         base,

@@ -55,9 +55,6 @@ class Cell(PlainCell):
         self.bias = nn.Parameter(bias)
         self.norm = nn.LayerNorm(self.hidden_size) if layer_norm else None
 
-    def block_sizes(self) -> list[int]:
-        return [self.hidden_size] * len(self.blocks)
-
     def _initial_weight(self, columns: int, generator: torch.Generator | None) -> nn.Parameter:
         blocks = [orthogonal(rows, columns, generator) for rows in self.block_sizes()]
         for retention_gate in blocks[1:2]:

@@ -20,6 +20,11 @@ def stacked(steps: list[State]) -> State:
     return tuple(torch.stack(part, 1) for part in zip(*steps, strict=True))
 
 
+def aliases(state: State) -> State:
+    """Fresh views, so that autograd counts no part of the state as a function of another."""
+    return tuple(part.view_as(part) for part in state)
+
+
 def entering(initial: State, states: State) -> State:
     """The state that enters each step, from those that leave them."""
     pairs = zip(initial, states, strict=True)
@@ -43,6 +48,9 @@ class PlainCell(nn.Module):
     weight_hh: nn.Parameter
     bias: nn.Parameter
     norm: nn.LayerNorm | None
+
+    def block_sizes(self) -> list[int]:
+        return [self.hidden_size] * len(self.blocks)
 
     def step(self, x: Tensor, state: State) -> State:
         """The state after one input. It has h first, and the part that carries the memory last."""
@@ -82,13 +90,9 @@ class ReferenceTape:
     def __init__(self, cell: PlainCell, x: Tensor) -> None:
         self._step = _Step(copy.deepcopy(cell).requires_grad_())
         self._x = x.detach()
-        self._history: list[State] = []
         with torch.enable_grad():
-            state = self._initial = self._step.cell.initial_state(self._x)
-            for x_t in self._x.unbind(1):
-                # Fresh views, so that no part of the state counts as a function of another.
-                state = tuple(part.view_as(part) for part in self._step(x_t, state))
-                self._history.append(state)
+            self._initial = self._step.cell.initial_state(self._x)
+            self._history = run_steps(lambda *given: aliases(self._step(*given)), self._x, self._initial)
             self._parts = list(zip(*self._history, strict=True))
             states = stacked(self._history)
         self._hidden = states[0]

@@ -17,6 +17,7 @@ from ...base.types import Array
 from ...nets.adapter.rates import Preconditioner, base_rates
 from ...nets.cells import Cell
 from ...nets.cells.transport import Transport
+from ...nets.kernels.reference import entering
 from ...nets.net import RecurrentNet
 from ...nets.training.batches import Batch
 from ...simulate.tails.ecf import fit_ecf
@@ -57,10 +58,7 @@ def matched_products(
     """ψ as (sequences, lags), over the steps t ≥ max(lags). `rows` is the preconditioner of each unit."""
     cell, first, length = net.cell, max(lags), inputs.shape[1]
     states = cell.record(inputs).states
-    previous = tuple(
-        torch.cat([start[:, None], part[:, :-1]], 1)
-        for start, part in zip(cell.initial_state(inputs), states, strict=True)
-    )
+    previous = entering(cell.initial_state(inputs), states)
     delta = ((net.readout(states[0]) - targets) @ net.readout.weight)[:, first:].double()
     source = base_rates(rows, previous[0]) * _state_derivative(cell, inputs, tangent)
     products = [

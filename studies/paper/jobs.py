@@ -25,9 +25,8 @@ from ..sweep.jobs import Trial, audit_trial, build, train_trial
 from .estimator import paper_statistic
 from .learnt_lags import learnt_shares, own_margins
 from .plan import PAPER_N, Task
-from .planted_stream import PlantedStream
+from .planted_stream import Fresh, PlantedStream, task_source
 from .results import CellRun, LearningRun, NoiseCase, NullRun, TailRun
-from .streams import Fresh, task_source
 
 _PLANTED_LAGS = 12
 _NULL_N = 16

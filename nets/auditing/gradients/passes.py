@@ -114,7 +114,7 @@ class TracedPass:
 
 
 class TapePass:
-    """Does the work of both other passes for a net from `make_net`, with its compiled kernels."""
+    """The gradients and the states of a net from `make_net`, by its compiled kernels."""
 
     @staticmethod
     def serves(model: nn.Module) -> bool:

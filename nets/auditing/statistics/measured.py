@@ -1,4 +1,4 @@
-"""The measured windows, which count the errors of a real test and use no theory."""
+"""The measured windows: the lags at which a test on the mean of N resampled gradients errs rarely enough."""
 
 from collections.abc import Sequence
 

@@ -39,7 +39,8 @@ class SignalToNoise:
 class Signal:
     """Δ at each lag, with the half-width `spread` of its interval.
 
-    `possible` is False at the lags that the model provably can't see. `laws` has the law in use first.
+    `possible` is False at the lags that the model provably can't see. `laws` has the signal over the noise under
+    each plausible tail index, the one in use first.
     """
 
     lags: NDArray[np.int64]

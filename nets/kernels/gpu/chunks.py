@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..reference import PlainCell, State
+from ..reference import PlainCell, State, aliases, run_steps
 from ..weights import Tensors, weights_of, with_weights
 
 STEPS = 32
@@ -94,11 +94,8 @@ def _join(chunks: list[Tensors], x: Tensor) -> State:
 
 def _history(cell: PlainCell, x: Tensor, state: Tensors, weights: Tensors) -> list[State]:
     """Each part of the state, as its values after each step."""
-    cell, history = with_weights(cell, weights), [tuple(state)]
-    for x_t in x.unbind(1):
-        # Fresh views, so that no part of the state counts as a function of another.
-        history.append(tuple(part.view_as(part) for part in cell.step(x_t, history[-1])))
-    return list(zip(*history[1:], strict=True))
+    step = with_weights(cell, weights).step
+    return list(zip(*run_steps(lambda *given: aliases(step(*given)), x, tuple(state)), strict=True))
 
 
 def _ahead(cell: PlainCell, x: Tensor, *rest: Tensor) -> Tensors:

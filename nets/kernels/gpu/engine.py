@@ -1,4 +1,4 @@
-"""What the kernels and the graphs have in common, and how either becomes a differentiable function or a tape."""
+"""An engine runs a cell on a GPU, by Triton kernels or CUDA graphs. Here it is joined to autograd and tapes."""
 
 from typing import Any, Protocol
 

@@ -36,7 +36,7 @@ def vetted_kernels(cell: PlainCell, x: Tensor, *, may_check: bool = True) -> Eng
     return _kernels(cell) if _verdicts.get(key) else None
 
 
-def attempt(work: Callable[[], _Result], adapter: str, device: torch.device) -> _Result | None:
+def attempt(work: Callable[[], _Result], route: str, device: torch.device) -> _Result | None:
     """Do the work that a faster route needs first, or warn that it failed, once for each cause.
 
     It runs in a thread of its own, as torch keeps its modes per thread: the caller's inference mode, autocast
@@ -55,7 +55,7 @@ def attempt(work: Callable[[], _Result], adapter: str, device: torch.device) -> 
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
     message = (
-        f"{adapter} can't be used on {device} ({cause}). A slower route gives the same results; "
+        f"{route} can't be used on {device} ({cause}). A slower route gives the same results; "
         "set the net's `fused` to False to run its plain step without this warning"
     )
     if message not in _reported:

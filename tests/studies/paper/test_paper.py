@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import torch
 
+from learnwindow.base.streams import MATCHING, STATISTIC
 from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets.training.tasks import MultiLagTask
 from learnwindow.records.storage.documents import parse
 from learnwindow.studies.engine import jobs
 from learnwindow.studies.engine.named import run_study
 from learnwindow.studies.paper.plan import SIZES
+from learnwindow.studies.paper.planted_stream import Fresh
 from learnwindow.studies.paper.results import INSTRUMENTS, Results
-from learnwindow.studies.paper.streams import Fresh
 from learnwindow.studies.paper.study import list_jobs
 
 
@@ -99,6 +100,6 @@ def test_plans_have_distinct_keys_and_a_quarter_of_their_largest_n(size):
 
 def test_streams_are_lazy_and_never_repeat_a_sequence():
     fresh = Fresh(MultiLagTask((1,), (1.0,)), 4, torch.device("cpu"))
-    assert len(next(fresh.inputs(10, 10**12))) == 64
-    drawn = torch.cat([*fresh.inputs(10, 150), *fresh.inputs(11, 150)])
+    assert len(next(fresh.inputs(STATISTIC, 10**12))) == 64
+    drawn = torch.cat([*fresh.inputs(STATISTIC, 150), *fresh.inputs(MATCHING, 150)])
     assert len(drawn.unique(dim=0)) == 300
