@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 import pyarrow.compute as pc
 
-from .tables.numbers import without_missing
+from .tables.cells import without_missing
 from .tables.table import Table, are_few, fold, holds_text, listing
 from .timeline import NAME_THE_TIME, Clock
 

@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from .panel import find_ids
+from .tables.cells import CellError
 from .tables.dates import DAY, SECOND, date_readings, from_parts, named_parts, number_readings, times_of_day
-from .tables.numbers import CellError
 from .tables.table import Table, are_few, fold, holds_text, is_counter, listing
 from .timeline import NAME_THE_TIME, Clock
 

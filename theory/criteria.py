@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..base.checks import check_between, check_choice, check_finite, check_positive
-from .stable.divergences import fisher_information, jensen_shannon, log_equivocation
-from .stable.law import SymmetricStable
+from .stable.law import SymmetricStable, fisher_information, jensen_shannon, log_equivocation
 
 CRITERIA = ("mean", "fano", "lan", "optimal")
 

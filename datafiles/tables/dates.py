@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import CLOCK, DATE, MONTHS
-from .numbers import CellError, without_missing
+from .cells import CLOCK, DATE, MONTHS, CellError, without_missing
 
 SECOND = 1e6
 DAY = 86_400 * SECOND

@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import is_missing, is_number, is_text, is_value
+from .cells import is_missing, is_number, is_text, is_value, matches
 from .header import Header, find_header, is_comment
-from .numbers import matches
 from .source import MAX_COLUMNS, check_shape
 from .table import Table, counted, distinct_names, shorten
 

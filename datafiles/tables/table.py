@@ -14,8 +14,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from .cells import is_date, is_number
-from .numbers import CellError, parse_numbers, shown_mark, without_missing
+from .cells import CellError, is_date, is_number, parse_numbers, shown_mark, without_missing
 
 Kind = Literal["numbers", "dates", "text", "empty"]
 

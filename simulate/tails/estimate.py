@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from ...base.checks import check_between, check_choice, check_count
 from ...base.types import Array
-from . import estimators, likelihood
+from . import estimators
 from .ecf import standardise
 from .samples import usable_values
 from .verdict import BlockSum, Misfit, Verdict, block_sums, cautions, drift_p_value, goodness_of_fit, judge
 
 METHODS: dict[str, Callable[[Array, float], estimators.TailFit]] = {
     "ecf": estimators.ecf,
-    "mle": likelihood.mle,
+    "mle": estimators.mle,
     "mcculloch": estimators.mcculloch,
     "hill": estimators.hill,
     "log_moment": estimators.log_moment,

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from ...base.types import Array
-from ..piecewise import tabulate
+from .piecewise import tabulate
 
 # Where the series take over from the integral. All three routes agree to rounding there.
 _CENTRE, _TAIL = -6.0, 4.0

@@ -16,7 +16,7 @@ from ..criteria import log_detectable_signal
 from ..envelopes.formulas import Envelope
 from ..windows import window as numeric_window
 from .numeric import FormulaEnvelope, array_function
-from .spelling import parameter_name
+from .parsing import parameter_name
 from .symbols import ALPHA, DEPTH, GAIN, LAG, SEPARATION, SIGMA, N, parameters_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from numpy.typing import NDArray
 
-from ..base.types import Array
+from ...base.types import Array
 
 _DEGREE = 8
 _TOLERANCE = 2e-11  # On the last Chebyshev coefficient; the error is a tenth of it or less.
