@@ -86,16 +86,7 @@ def detection_error(
     >>> round(result.rate, 2)
     0.05
     """
-    runner = make_runner(
-        detector,
-        alpha=alpha,
-        scale=scale,
-        seed=seed,
-        device=device,
-        executor=executor,
-        progress=progress,
-        shortcut=shortcut,
-    )
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
     if check_finite("signal", signal) < 0:
         raise ValueError(f"signal must be at least 0 (give the size of the shift), got {signal!r}")
     check_between("confidence", confidence, 0, 1)

@@ -78,7 +78,7 @@ def concentration(
     >>> round(concentration(1.25).rate, 1)
     0.2
     """
-    runner = make_runner("mean", alpha=alpha, seed=seed, device=device, executor=executor, progress=progress)
+    runner = make_runner("mean", alpha, 1.0, seed, device, executor, progress)
     sizes, trials = _sizes(n, least=2), check_count("trials", trials, least=30)
     check_between("confidence", confidence, 0, 1)
     totals = [runner.run(_log_moments, [size], [0.0], trials, stream) for stream, size in enumerate(sizes)]
@@ -119,9 +119,7 @@ def lan_convergence(
     >>> [round(distance, 1) for distance in result.distance]
     [0.4, 0.0]
     """
-    runner = make_runner(
-        "likelihood", alpha=alpha, seed=seed, device=device, executor=executor, progress=progress
-    )
+    runner = make_runner("likelihood", alpha, 1.0, seed, device, executor, progress)
     sizes, trials = _sizes(n, least=1), check_count("trials", trials, least=30)
     resolution = math.sqrt(-math.log((1 - check_between("confidence", confidence, 0, 1)) / 2) / (2 * trials))
     shift = math.sqrt(LAN_VARIANCE / SymmetricStable(alpha).fisher_information())

@@ -91,16 +91,7 @@ def required_samples(
     >>> round(required_samples("score", signal=0.5, alpha=1.5).n, -1)
     100
     """
-    runner = make_runner(
-        detector,
-        alpha=alpha,
-        scale=scale,
-        seed=seed,
-        device=device,
-        executor=executor,
-        progress=progress,
-        shortcut=shortcut,
-    )
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
     goal = Goal(error, trials, confidence)
     found = search_samples(
         runner, check_positive("signal", signal), goal, check_positive("max_draws", max_draws)
@@ -151,16 +142,7 @@ def window(
     >>> window(lambda lag: lag**-1.0, 1000, alpha=1.5, gain=4.0).lag
     6
     """
-    runner = make_runner(
-        detector,
-        alpha=alpha,
-        scale=scale,
-        seed=seed,
-        device=device,
-        executor=executor,
-        progress=progress,
-        shortcut=shortcut,
-    )
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
     envelope, n, gain = as_envelope(envelope), check_count("n", n), check_positive("gain", gain)
     found = search_signal(runner, n, Goal(error, trials, confidence))
     return window_of(envelope, gain, n, found, shortcut=runner.setting.shortcut)

@@ -105,9 +105,8 @@ class Runner:
 
 def make_runner(
     detector: Detector,
-    *,
     alpha: float,
-    scale: float = 1.0,
+    scale: float,
     seed: int,
     device: str | None,
     executor: Executor | None,
