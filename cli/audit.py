@@ -46,8 +46,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Measure the window of your own model, the data that a lag takes, and where to truncate."""
-    from ..records.audit.result import AuditResult
-    from ..records.audit.text import as_text
+    from ..records.audit.result import AuditResult, as_text
     from ..studies.audit.study import Settings, audit_files
 
     settings = Settings(

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..records.tail_curves import TailCurves
 from .core import style
 
 if TYPE_CHECKING:
     from ..simulate.tails.estimate import TailEstimate
 
-_SAMPLE, _STABLE = style.PALETTE[:2]
+SAMPLE, STABLE = style.PALETTE[:2]
 
 
 def plot_block_sums(estimate: TailEstimate, ax: Axes | None = None) -> Axes:
@@ -34,9 +33,9 @@ def plot_block_sums(estimate: TailEstimate, ax: Axes | None = None) -> Axes:
     size, alpha, low, high = np.array([(b.size, b.alpha, b.low, b.high) for b in estimate.blocks]).T
     with style.context():
         ax.axhline(2, color=style.GREY, linestyle=":", label="Gaussian")
-        ax.axhline(alpha[0], color=_STABLE, linestyle="--", linewidth=1, label="if stable")
+        ax.axhline(alpha[0], color=STABLE, linestyle="--", linewidth=1, label="if stable")
         label = f"sample, {100 * estimate.confidence:g}% interval"
-        ax.errorbar(size, alpha, [alpha - low, high - alpha], marker="o", color=_SAMPLE, label=label)
+        ax.errorbar(size, alpha, [alpha - low, high - alpha], marker="o", color=SAMPLE, label=label)
         style.log_axis(ax, "x")
         ax.set_xticks(size)
         ax.set(title=f"Block sums ({_p(estimate.drift_p)})", xlabel="values summed", ylabel="tail index α")
@@ -61,39 +60,13 @@ def plot_tail_fit(estimate: TailEstimate, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax)
     frequency, gap, limit = np.array([(m.frequency, m.gap, m.limit) for m in estimate.misfit]).T
     with style.context():
-        ax.fill_between(
-            frequency, limit, color=_STABLE, alpha=0.2, linewidth=0, label="99% of stable samples"
-        )
-        ax.plot(frequency, gap, marker="o", color=_SAMPLE, label="sample")
+        ax.fill_between(frequency, limit, color=STABLE, alpha=0.2, linewidth=0, label="99% of stable samples")
+        ax.plot(frequency, gap, marker="o", color=SAMPLE, label="sample")
         style.log_axis(ax, "x")
         ax.set(title=f"Goodness of fit ({_p(estimate.fit_p)})", xlabel="frequency σt", ylim=(0, None))
         ax.set_ylabel("gap in the characteristic function")
         ax.legend()
     return ax
-
-
-def plot_survival(curves: TailCurves, alpha: float, ax: Axes) -> None:
-    size = style.positive(curves.size)
-    ax.plot(size, curves.share, "o", markersize=2.5, color=_SAMPLE, label="sample")
-    if curves.fitted_share is not None:
-        ax.plot(
-            size, style.positive(curves.fitted_share), "--", color=_STABLE, label=f"stable, α = {alpha:.2f}"
-        )
-    style.log_axis(ax, "xy")
-    ax.set(title="The tail", xlabel="distance from the median, in scales", ylabel="share of values beyond")
-    ax.set_ylim(curves.share[0] / 3, 1.2)
-    ax.legend(loc="lower left")
-
-
-def plot_hill(curves: TailCurves, alpha: float, ax: Axes) -> None:
-    hill = style.positive(curves.hill)
-    ax.axhline(2, color=style.GREY, linestyle=":", label="finite variance above")
-    ax.axhline(alpha, color=_STABLE, linestyle="--", linewidth=1, label=f"α = {alpha:.2f}")
-    ax.plot(curves.k, hill, color=_SAMPLE, label="sample")
-    style.log_axis(ax, "x")
-    top = min(1.1 * np.fmax.reduce(hill, initial=2.5), 10.0)
-    ax.set(title="Hill's estimate", xlabel="largest values used, k", ylabel="tail index", ylim=(0, top))
-    ax.legend()
 
 
 def _p(value: float) -> str:

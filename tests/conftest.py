@@ -1,4 +1,6 @@
+import base64
 import os
+import re
 import sys
 from typing import NamedTuple
 
@@ -42,3 +44,21 @@ def cli(capsys, monkeypatch):
         return Outcome(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def shown_figures():
+    """The names of a folder's figures, once it is checked that its page shows and describes those and no others."""
+
+    def check(folder):
+        page = (folder / "report.html").read_text(encoding="utf-8")
+        images = re.findall(r"<img [^>]*>", page)
+        assert all(re.search(r'alt="[^"]{10}', image) for image in images)
+        shown = [base64.b64decode(re.search(r'base64,([^"]+)', image)[1]) for image in images]
+        saved = list(folder.glob("figures/*.png"))
+        assert sorted(shown) == sorted(path.read_bytes() for path in saved)
+        assert all(image.startswith(b"\x89PNG") for image in shown)
+        assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in saved)
+        return {path.stem for path in saved}
+
+    return check

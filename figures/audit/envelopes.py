@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...records.audit.result import AuditResult
-from ..core import style
-from . import marks
+from ..core import marks, style
+from . import overlays
 from .groups import Group, Results, alone, grouped
 
 LAG = "Lag $\\ell$ (steps)"
@@ -51,7 +51,7 @@ def plot_envelope(result: Results, ax: Axes | None = None, *, kind: EnvelopeKind
         raise ValueError(f"kind must be one of {', '.join(_LABELS)}, got {kind!r}")
     groups = grouped(result)
     with style.drawing(ax) as ax:
-        keys = marks.Keys(groups, markers=True)
+        keys = marks.Keys(group.look for group in groups)
         shown: list[float] = []
         for group in groups:
             for index, audit in enumerate(group.results):
@@ -67,7 +67,7 @@ def plot_envelope(result: Results, ax: Axes | None = None, *, kind: EnvelopeKind
             levels = _thresholds(groups[0].results[0], kind)
             marks.log_range(ax, [*shown, *levels])
             if levels:
-                marks.thresholds(ax, keys, groups[0].results[0], levels)
+                overlays.thresholds(ax, keys, groups[0].results[0], levels)
         lag_axis(ax, max(audit.max_lag for group in groups for audit in group.results))
         ax.set_ylabel(_LABELS[kind])
         keys.show(ax)

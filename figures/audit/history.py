@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from ...records.audit.history import History
 from ...records.audit.parts import Window
 from ...records.audit.result import AuditResult
-from ..core import style
-from . import marks
+from ..core import marks, style
+from . import overlays
 from .windows import WINDOW
 
 
@@ -40,7 +40,7 @@ def plot_history(history: History, ax: Axes | None = None) -> Axes:
     shades = colormaps["viridis"](np.linspace(0.8, 0, len(sizes)))
     with style.drawing(ax) as ax:
         keys = marks.Keys()
-        top = marks.max_lag(ax, results)
+        top = overlays.max_lag(ax, results)
         lines = [
             (n, shade, *_course(results, i)) for i, (n, shade) in enumerate(zip(sizes, shades, strict=True))
         ]
@@ -50,7 +50,7 @@ def plot_history(history: History, ax: Axes | None = None) -> Axes:
             keys.line(f"N = {n:,}", color=shade)
         for _, shade, kind, rows in lines:
             look = style.Look("", colors.to_hex(shade), "o")
-            marks.windows(ax, keys, steps, rows, look, kind=kind, ceiling=top, size=4)
+            overlays.windows(ax, keys, steps, rows, look, kind=kind, ceiling=top, size=4)
         if not lines:
             style.say(ax, "too few sequences for a window")
         ax.set(xlabel="Training step", ylabel=WINDOW, ylim=(-0.03 * top, 1.1 * top))

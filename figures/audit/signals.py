@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from ...records.audit.result import AuditResult
-from ..core import style
-from . import marks
+from ..core import marks, style
+from . import overlays
 from .envelopes import lag_axis
 from .groups import Group, Results, alone, grouped, predictor
 
@@ -41,15 +41,15 @@ def plot_signal(result: Results, ax: Axes | None = None) -> Axes:
         for kind in PREDICTIONS:
             if (expected := _expected(audit, kind)) is not None:
                 colour = look.colour if kind == "predicted" else style.INK
-                ax.plot(audit.lags, expected, color=colour, gid=f"{kind} curve", **marks.LINES[kind])
-                keys.line(marks.NAMES[kind], **marks.LINES[kind])
+                ax.plot(audit.lags, expected, color=colour, gid=f"{kind} curve", **overlays.LINES[kind])
+                keys.line(overlays.NAMES[kind], **overlays.LINES[kind])
                 if kind == "predicted":
                     shown.append(np.nanmax(expected, initial=0))
         levels = _levels(audit, "predicted")
         marks.log_range(ax, [*shown, *levels])
         if levels:
-            marks.thresholds(ax, keys, audit, levels)
-        marks.fitted_lags(ax, keys, [audit], upright=True)
+            overlays.thresholds(ax, keys, audit, levels)
+        overlays.fitted_lags(ax, keys, [audit], upright=True)
         lag_axis(ax, audit.max_lag)
         ax.set_ylabel("Signal over noise Δ/σ")
         keys.show(ax)
@@ -80,7 +80,7 @@ def plot_required(
         raise ValueError(f"kind must be one of {', '.join(PREDICTIONS)}, got {kind!r}")
     groups = grouped(result)
     with style.drawing(ax) as ax:
-        keys = marks.Keys(groups)
+        keys = marks.Keys(group.look for group in groups)
         needs = [
             n
             for group in groups
@@ -149,7 +149,7 @@ def _needs(ax: Axes, keys: marks.Keys, result: AuditResult, look: style.Look, ki
         if known.any():
             options = marks.dots(look.colour, look.marker, hollow=hollow, size=3.8)
             ax.plot(expected[known], needed[known], gid=source, **options)
-            keys.marker(marks.NAMES[source], "o", hollow=hollow)
+            keys.marker(overlays.NAMES[source], "o", hollow=hollow)
             drawn += list(needed[known])
     return drawn
 

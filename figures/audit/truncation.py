@@ -5,8 +5,7 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from ...records.audit.parts import Truncation
-from ..core import style
-from . import marks
+from ..core import marks, style
 from .envelopes import LAG
 from .groups import Group, Results, grouped
 
@@ -34,7 +33,7 @@ def plot_gradient_split(result: Results, ax: Axes | None = None) -> Axes:
             ax.plot(style.positive(split.norms), color=look.colour, linewidth=1.1, gid="norms")
         marks.log_range(ax, (norm for _, split in splits for norm in split.norms), decades=7)
         ax.set(xlabel=LAG, ylabel="Norm of the part over the whole", xlim=(0, None))
-        marks.Keys(groups, markers=False).show(ax)
+        marks.Keys((group.look for group in groups), markers=False).show(ax)
     return ax
 
 
@@ -54,7 +53,7 @@ def plot_truncation(result: Results, ax: Axes | None = None) -> Axes:
     """
     groups = grouped(result)
     with style.drawing(ax) as ax:
-        keys, splits = marks.Keys(groups, markers=False), _splits(ax, groups)
+        keys, splits = marks.Keys((group.look for group in groups), markers=False), _splits(ax, groups)
         for look, split in splits:
             for scheme, (label, pattern) in _SCHEMES.items():
                 bias = style.positive(getattr(split, scheme))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ...base.status import Status
 from ...records.audit.result import AuditResult
-from ..core import style
-from . import marks
+from ..core import marks, style
+from . import overlays
 from .groups import Group, Results, alone, grouped
 
 WINDOW = "Window $H_N$ (steps)"
@@ -39,17 +39,17 @@ def plot_windows(result: Results, ax: Axes | None = None) -> Axes:
     """
     groups = grouped(result)
     with style.drawing(ax) as ax:
-        keys = marks.Keys(groups)
+        keys = marks.Keys(group.look for group in groups)
         _frame(ax, keys, groups)
-        kinds = list(marks.LINES) if len(groups) == 1 else ["predicted", "predicted_paper"]
+        kinds = list(overlays.LINES) if len(groups) == 1 else ["predicted", "predicted_paper"]
         for group in groups:
             for kind in kinds:
                 n, lags = _median_curve(group, kind)
                 if np.isfinite(lags).any():
                     colour = group.look.colour if kind == "predicted" or len(groups) > 1 else style.INK
-                    ax.plot(n, lags, color=colour, gid=f"{kind} curve", **marks.LINES[kind])
-                    keys.line(marks.NAMES[kind], **marks.LINES[kind])
-        marks.fitted_lags(ax, keys, _all(groups))
+                    ax.plot(n, lags, color=colour, gid=f"{kind} curve", **overlays.LINES[kind])
+                    keys.line(overlays.NAMES[kind], **overlays.LINES[kind])
+        overlays.fitted_lags(ax, keys, _all(groups))
         keys.show(ax)
     return ax
 
@@ -58,7 +58,7 @@ def plot_measured(result: Results, ax: Axes | None = None) -> Axes:
     """Draw the windows of several models without their predictions, joined by lines."""
     groups = grouped(result)
     with style.drawing(ax) as ax:
-        keys = marks.Keys(groups)
+        keys = marks.Keys(group.look for group in groups)
         _frame(ax, keys, groups, size=4)
         for group, shift in zip(groups, _shifts(groups), strict=True):
             rows = group.windows("measured")
@@ -89,12 +89,12 @@ def plot_regimes(result: Results, ax: Axes | None = None) -> Axes:
     beyond = style.positive(audit.regime.extrapolated if audit.regime else ())
     with style.drawing(ax) as ax:
         keys = marks.Keys()
-        marks.evidence(ax, keys, Group(look, (audit,)))
+        overlays.evidence(ax, keys, Group(look, (audit,)))
         _closed_forms(ax, keys, audit, look)
         if np.isfinite(beyond).any():
             ax.plot(sizes, beyond, gid="extrapolated", **marks.dots(look.colour, "*", hollow=True, size=8))
             keys.line("extrapolated", **marks.dots(style.INK, "*", hollow=True, size=8))
-        marks.max_lag(ax, [audit])
+        overlays.max_lag(ax, [audit])
         shortest = min((row.lag for row in audit.windows.from_signal if row.lag), default=1)
         marks.log_range(ax, [shortest / 4, 2.5 * audit.max_lag, *beyond], decades=300)
         marks.sample_axis(ax, sizes)
@@ -105,11 +105,11 @@ def plot_regimes(result: Results, ax: Axes | None = None) -> Axes:
 
 def _frame(ax: Axes, keys: marks.Keys, groups: Sequence[Group], size: float = 5) -> None:
     for group, shift in zip(groups, _shifts(groups), strict=True):
-        marks.evidence(ax, keys, group, shift=shift, size=size)
+        overlays.evidence(ax, keys, group, shift=shift, size=size)
     rows = [row for group in groups for kind in ("measured", "from_signal") for row in group.windows(kind)]
     if all(row.lag is None for row in rows):
         style.say(ax, "too few sequences\nfor a window")
-    top = marks.max_lag(ax, _all(groups))
+    top = overlays.max_lag(ax, _all(groups))
     marks.sample_axis(ax, (row.n for row in rows))
     ax.set(ylim=(-0.03 * top, 1.1 * top), ylabel=WINDOW)
     ax.locator_params(axis="y", integer=True, nbins=6)

@@ -17,6 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from ...base.cells import CELL_NAMES
+
 WIDTH = 7.2
 """The width of a figure in inches: two columns of a journal."""
 
@@ -38,12 +40,11 @@ class Look:
     marker: str
 
 
+# The GRU and the LSTM, fourth and fifth among the cells, are the most drawn and get the strongest colours.
+_PLACES = itertools.chain((4, 3, 2, 0, 1), itertools.count(5))
 CELLS = {
-    "const": Look("ConstGate", PALETTE[4], "X"),
-    "shared": Look("SharedGate", PALETTE[3], "P"),
-    "diag": Look("DiagGate", PALETTE[2], "D"),
-    "gru": Look("GRU", PALETTE[0], "o"),
-    "lstm": Look("LSTM", PALETTE[1], "s"),
+    cell: Look(name, PALETTE[place % len(PALETTE)], MARKERS[place % len(MARKERS)])
+    for (cell, name), place in zip(CELL_NAMES.items(), _PLACES, strict=False)
 }
 
 _PARAMETERS: dict[str, Any] = {
@@ -138,8 +139,8 @@ def looks(labels: Iterable[Any]) -> dict[Any, Look]:
     known = {name: look for cell, look in CELLS.items() for name in (cell, look.name)}
     labels = list(labels)
     taken = [known[label] for label in labels if label in known]
-    colours = itertools.cycle(c for c in PALETTE if all(c != look.colour for look in taken))
-    markers = itertools.cycle(m for m in MARKERS if all(m != look.marker for look in taken))
+    colours = itertools.cycle([c for c in PALETTE if all(c != look.colour for look in taken)] or PALETTE)
+    markers = itertools.cycle([m for m in MARKERS if all(m != look.marker for look in taken)] or MARKERS)
     return {label: known.get(label) or Look(literal(label), next(colours), next(markers)) for label in labels}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from ..audit.signals import plot_required, plot_signal
 from ..audit.truncation import plot_gradient_split, plot_truncation
 from ..audit.units import plot_gates, plot_time_scales
 from ..audit.windows import plot_measured, plot_regimes, plot_windows
-from ..core import style
+from ..core import layout, style
 from .page import Panel
 
 Models = Mapping[str, Sequence[AuditResult]]
@@ -148,36 +147,17 @@ def multiples(
 ) -> Figure:
     """Titled plots in a grid, with one legend. Facets that are `models` need no key to their colours."""
     columns = 2 if len(facets) == 4 else min(len(facets), 3)
-    rows = math.ceil(len(facets) / columns)
-    height = height or (3.9 if len(facets) == 1 else 1.0 + 2.0 * rows)
-    figure, grid = style.figure(rows, columns, height=height, squeeze=False)
-    used, spare = grid.flat[: len(facets)].tolist(), grid.flat[len(facets) :].tolist()
-    keys: dict[str, Any] = {}
-    for (title, draw), ax in zip(facets, used, strict=True):
+    height = height or (3.9 if len(facets) == 1 else None)
+    figure, axes = layout.grid(len(facets), columns=columns, row_height=2.0, margin=1.0, height=height)
+    for (title, draw), ax in zip(facets, axes, strict=True):
         draw(ax)
         ax.set_title(title, y=1)
-        if (legend := ax.get_legend()) is not None:
-            keys |= zip((text.get_text() for text in legend.texts), legend.legend_handles, strict=True)
-            legend.remove()
+    keys = layout.gather(*(ax for ax in axes if ax.get_legend()))
     for look in style.looks(models or ()).values():
         keys.pop(look.name, None)
-    _label_edges(used, columns, shared=shared)
-    for ax in spare:
-        ax.set_axis_off()
-    if keys:
-        _one_legend(figure, keys, spare)
+    _label_edges(axes, columns, shared=shared)
+    layout.legend(figure, keys, inside=next(iter(figure.axes[len(axes) :]), None), columnspacing=1.4)
     return figure
-
-
-def _one_legend(figure: Figure, keys: Mapping[str, Any], spare: Sequence[Axes]) -> None:
-    """In an empty cell of the grid if there is one, and else below it, on one line if that fits."""
-    handles, labels = list(keys.values()), list(keys)
-    if spare:
-        spare[0].legend(handles, labels, loc="center left", borderaxespad=0).set_in_layout(False)
-        return
-    letters = len("".join(labels)) + 8 * len(labels)
-    across = len(labels) if letters < 125 else min(4, math.ceil(len(labels) / 2))
-    figure.legend(handles, labels, loc="outside lower center", ncols=across, columnspacing=1.4)
 
 
 def _label_edges(axes: Sequence[Axes], columns: int, *, shared: bool) -> None:

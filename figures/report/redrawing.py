@@ -11,8 +11,8 @@ import pydantic
 
 from ...base.types import PathLike
 from ...records.kinds import KINDS
+from ...records.storage.documents import SUMMARY, damaged, read_summary
 from ...records.storage.ownership import REPORT, ForeignFile
-from ...records.storage.summary import SUMMARY, damaged, read_summary
 from ..core import style
 
 _FAULTS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)

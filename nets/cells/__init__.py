@@ -1,5 +1,8 @@
-"""The five gated cells, each as a plain step function that runs on any device."""
+"""The gated cells, each as a plain step function that runs on any device."""
 
+from importlib import import_module
+
+from ...base.cells import CELL_NAMES
 from ..kernels.reference import ReferenceTape, State, Tape
 from .base import Cell
 from .const import ConstGate
@@ -8,7 +11,9 @@ from .gru import GRU
 from .lstm import LSTM
 from .shared import SharedGate
 
-CELLS: dict[str, type[Cell]] = {cell.name: cell for cell in (ConstGate, SharedGate, DiagGate, GRU, LSTM)}
+CELLS: dict[str, type[Cell]] = {
+    key: getattr(import_module(f".{key}", __name__), name) for key, name in CELL_NAMES.items()
+}
 
 __all__ = [
     "CELLS",

@@ -2,23 +2,15 @@
 
 from dataclasses import dataclass
 
-from ...base.types import PathLike
-from ..storage.documents import load, save
+from ..storage.documents import Storable
 from .result import AuditResult
 
 
 @dataclass(frozen=True)
-class History:
+class History(Storable):
     """The `results` of the audits after so many training `steps`, all at the same sample sizes."""
 
     steps: tuple[int, ...]
     results: tuple[AuditResult, ...]
 
-    def save(self, path: PathLike) -> None:
-        """Write the history as JSON."""
-        save(path, "history", self)
-
-    @classmethod
-    def load(cls, path: PathLike) -> "History":
-        """Read what `save` wrote."""
-        return load(path, "history", cls)
+    _kind = "history"

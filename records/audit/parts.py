@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ...base.bounded import Bounded
 from ...base.status import Status
 
 TailVerdict = Literal["gaussian", "stable", "not_stable", "inconclusive"]
@@ -30,14 +31,12 @@ class Window:
     undetected: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        if self.lag is None:
-            return "too few sequences"
-        if self.status == Status.AT_LEAST:
-            return f"at least {self.lag}"
-        value = "none" if self.status == Status.NONE else str(self.lag)
-        if self.high is None:
-            return f"{value} ({self.low} or more)"
-        return value if self.low == self.high else f"{value} ({self.low} to {self.high})"
+        return bounded(self).text()
+
+
+def bounded(window: Window) -> Bounded:
+    """The window without its sample size, to be worded, drawn or compared."""
+    return Bounded(window.lag, window.low, window.high, window.status)
 
 
 @dataclass(frozen=True)

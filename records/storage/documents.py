@@ -1,15 +1,61 @@
-"""Typed results as JSON documents."""
+"""JSON documents that state their format and kind: saved results, and the `summary.json` of every folder."""
 
+import json
+import platform
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar, cast
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import pydantic
 
 from ...base.types import PathLike
-from .summary import FORMAT, damaged, read_document
 from .writing import plain, write_json
 
+FORMAT = 1
+SUMMARY = "summary.json"
+
+_LIBRARIES = ("learnwindow", "numpy", "scipy", "torch", "numba", "sympy", "statsmodels", "matplotlib")
+
 Result = TypeVar("Result")
+
+
+class Damaged(ValueError):
+    """A file can't be parsed as what it should hold."""
+
+
+class Storable:
+    """Gives a dataclass `to_dict`, `from_dict`, `save` and `load`. It sets `_kind`, the name that its files carry."""
+
+    _kind: ClassVar[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as what JSON can hold."""
+        return plain(self)
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Other keys are ignored, so an item of a summary's `runs` will do for an audit."""
+        return parse(content, cls)
+
+    def save(self, path: PathLike) -> None:
+        """Write the result as JSON."""
+        _write_document(path, self._kind, self.to_dict())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read what `save` wrote."""
+        document = read_document(path)
+        if document.get("kind") != cls._kind:
+            raise ValueError(
+                f"{path} holds a {document.get('kind')}, not a {cls._kind}: "
+                f"name a file that {cls.__name__}.save wrote"
+            )
+        try:
+            return cls.from_dict(document)
+        except ValueError as error:
+            raise damaged(path, str(error)) from None
 
 
 def parse(content: Any, kind: type[Result]) -> Result:
@@ -23,22 +69,51 @@ def parse(content: Any, kind: type[Result]) -> Result:
         ) from None
 
 
-def save(path: PathLike, name: str, result: Any) -> None:
-    write_json(path, {"format": FORMAT, "kind": name, **plain(result)})
-
-
-def load(path: PathLike, name: str, kind: type[Result]) -> Result:
-    document = read_document(path)
-    if document.get("kind") != name:
-        raise ValueError(
-            f"{path} holds a {document.get('kind')}, not a {name}: name a file that {kind.__name__}.save wrote"
-        )
-    try:
-        return parse(document, kind)
-    except ValueError as error:
-        raise damaged(path, str(error)) from None
-
-
 @cache
 def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(kind)
+
+
+def versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that results depend on."""
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def write_summary(folder: PathLike, kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    """Write the summary of a folder of this `kind`, and return it as it will be read."""
+    return _write_document(Path(folder) / SUMMARY, kind, content)
+
+
+def _write_document(path: PathLike, kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    document = plain({"format": FORMAT, "kind": kind, **content})
+    write_json(path, document)
+    return document
+
+
+def read_summary(folder: PathLike) -> dict[str, Any]:
+    """Read the summary of a folder that any `learnwindow` command wrote."""
+    path = Path(folder) / SUMMARY
+    if not path.is_file():
+        raise ValueError(
+            f"{folder} has no {SUMMARY}: name a folder that learnwindow wrote, "
+            "or repeat its command if that was interrupted"
+        )
+    return read_document(path)
+
+
+def read_document(path: PathLike) -> dict[str, Any]:
+    """Read a JSON document that states its format, refusing a damaged or newer one."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, f"it is not JSON: {error}") from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise damaged(path, "it states no format")
+    if version > FORMAT:
+        raise ValueError(f"{path} has format {version}, and this version reads {FORMAT}: upgrade learnwindow")
+    return document
+
+
+def damaged(path: PathLike, cause: str) -> Damaged:
+    return Damaged(f"{path} is damaged ({cause}): restore it, or repeat the command that wrote it")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import errno
 import hashlib
 import json
@@ -18,6 +17,7 @@ import numpy as np
 import pydantic
 
 from ...base.types import PathLike
+from .documents import FORMAT, SUMMARY, Damaged, read_document, versions
 from .job_result import Checkpoint, JobResult, read_arrays, read_tensors, write_arrays, write_tensors
 from .ownership import (
     DRAWN,
@@ -29,7 +29,6 @@ from .ownership import (
     refuse_files_at,
     set_aside,
 )
-from .summary import FORMAT, SUMMARY, Damaged, read_document, versions
 from .writing import SCRATCH, plain, write_json
 
 CONFIG = "config.json"
@@ -45,17 +44,13 @@ _WRITTEN = (CONFIG, SUMMARY, REPORT, LEDGER, *DRAWN, *(f"jobs/*/{name}" for name
 
 def describe(settings: Any) -> Any:
     """The JSON by which settings are recognised again. An array stands for its contents by a digest."""
-    if isinstance(settings, pydantic.BaseModel):
-        return settings.model_dump(mode="json")
-    if dataclasses.is_dataclass(settings) and not isinstance(settings, type):
-        return {field.name: describe(getattr(settings, field.name)) for field in dataclasses.fields(settings)}
-    if isinstance(settings, Mapping):
-        return {str(key): describe(item) for key, item in settings.items()}
-    if isinstance(settings, list | tuple | range):
-        return [describe(item) for item in settings]
-    if isinstance(settings, np.ndarray):
-        return f"{settings.dtype}{list(settings.shape)} {hashlib.sha256(settings.tobytes()).hexdigest()}"
-    return plain(settings)
+    return plain(settings, _described)
+
+
+def _described(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return f"{part.dtype}{list(part.shape)} {hashlib.sha256(part.tobytes()).hexdigest()}"
+    return part.model_dump(mode="json") if isinstance(part, pydantic.BaseModel) else None
 
 
 def digest(settings: Any) -> str:

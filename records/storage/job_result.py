@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from ...base.types import PathLike
-from .summary import damaged
+from .documents import damaged
 from .writing import to_json, write_bytes
 
 if TYPE_CHECKING:

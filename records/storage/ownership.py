@@ -16,8 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 
-from .documents import parse
-from .summary import FORMAT, read_document
+from .documents import FORMAT, parse, read_document
 from .writing import write_bytes, write_json
 
 REPORT = "report.html"

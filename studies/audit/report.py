@@ -8,8 +8,7 @@ from typing import Any
 from ...figures.report import audit_tables as tables
 from ...figures.report.audit_sections import MEANING, detail_sections, windows_section
 from ...figures.report.page import ReportTable, Section, write_report
-from ...records.audit.result import AuditResult
-from ...records.audit.text import sentences
+from ...records.audit.result import AuditResult, sentences
 from ...records.storage.documents import parse
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from ...figures import memory
 from ...figures.report.page import Panel, ReportTable, Section
 from ...records.claims import Claim
 from ..engine.report import reader, tally_sentence, write_study
+from . import figures
 from .results import AuditedRun, MemoryResults, StackRun
 
 _SHAPES_IN_A_FIGURE = 5
@@ -30,7 +30,7 @@ def _recall(results: MemoryResults) -> Section:
         "The error after training against the position to recall. Lines follow the best seed at each position, "
         "and faint dots are the seeds. The limit is N - (l-1), for l layers of N cells in all."
     )
-    panels = [Panel("recall", memory.limit_figure(results.stacks), caption), *_learning(results.stacks)]
+    panels = [Panel("recall", figures.limit_figure(results.stacks), caption), *_learning(results.stacks)]
     nets = [
         _stack(run) | {"seed": seed, "position": position, "error": error}
         for run in results.stacks
@@ -55,7 +55,7 @@ def _learning(runs: Sequence[StackRun]) -> list[Panel]:
     return [
         Panel(
             "learning" if len(pages) == 1 else f"learning-{number}",
-            memory.learning_figure([run for run in runs if run.shape in page]),
+            figures.learning_figure([run for run in runs if run.shape in page]),
             caption,
         )
         for number, page in enumerate(pages, 1)
@@ -63,7 +63,7 @@ def _learning(runs: Sequence[StackRun]) -> list[Panel]:
 
 
 def _stack(run: StackRun) -> dict[str, Any]:
-    return {"net": memory.LOOKS[run.cell].name, "cells": run.units, "layers": run.layers, "limit": run.limit}
+    return {"net": figures.LOOKS[run.cell].name, "cells": run.units, "layers": run.layers, "limit": run.limit}
 
 
 def _limit_row(run: StackRun) -> dict[str, Any]:
@@ -102,7 +102,10 @@ def _linear(results: MemoryResults) -> Section:
         "linear", pd.DataFrame(rows), "Total capacities, with the 95% interval of the measured one."
     )
     return Section(
-        "Linear reservoirs", [text], [Panel("linear", memory.linear_figure(results.linear), caption)], [table]
+        "Linear reservoirs",
+        [text],
+        [Panel("linear", figures.linear_figure(results.linear), caption)],
+        [table],
     )
 
 
@@ -121,7 +124,7 @@ def _echoes(results: MemoryResults) -> Section:
     ]
     return Section(
         "Echo state networks",
-        panels=[Panel("echoes", memory.echo_figure(results.echoes), caption)],
+        panels=[Panel("echoes", figures.echo_figure(results.echoes), caption)],
         tables=[ReportTable("echoes", pd.DataFrame(rows), "The mean total capacity.", folded=True)],
     )
 
@@ -142,7 +145,7 @@ def _stored_and_detected(results: MemoryResults) -> Section:
     )
     by_lag = [
         {
-            "net": memory.LOOKS[run.cell].name,
+            "net": figures.LOOKS[run.cell].name,
             "lag": need.lag,
             "capacity": run.capacity.per_lag[need.lag],
             "sequences needed": need.n,
@@ -159,14 +162,14 @@ def _stored_and_detected(results: MemoryResults) -> Section:
         ),
         ReportTable("stored-and-detected", pd.DataFrame(by_lag), "The same, lag by lag.", folded=True),
     ]
-    panel = Panel("stored-and-detected", memory.stored_and_detected_figure(results.audited), caption)
+    panel = Panel("stored-and-detected", figures.stored_and_detected_figure(results.audited), caption)
     return Section("Stored, and detected", [text], [panel], tables)
 
 
 def _audited_row(run: AuditedRun) -> dict[str, Any]:
     stored = [lag for lag, value in enumerate(run.capacity.per_lag) if value >= 0.5]
     return {
-        "net": memory.LOOKS[run.cell].name,
+        "net": figures.LOOKS[run.cell].name,
         "squared error": run.loss,
         "state variables": run.capacity.state_size,
         f"capacity up to lag {run.audit.max_lag}": run.capacity.total,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...nets.cells import CELLS
+from ...base.cells import PAPER_CELLS
 from ..sweep.config import Config, load_config
 from ..sweep.jobs import Trial, list_trials
 
@@ -90,7 +90,7 @@ class Plan:
 
     def learning_trials(self, seed: int) -> list[tuple[Task, Trial]]:
         """The cells take turns over the tasks, and each pair of a task and a cell has its own seed."""
-        cells, trials = list(CELLS), []
+        cells, trials = list(PAPER_CELLS), []
         for turn in range(len(self.tasks) * self.cells_per_task):
             task = self.tasks[turn // self.cells_per_task]
             config = self.config(
@@ -152,8 +152,8 @@ SIZES = {
         n=(4, 8, 16, 32, 64, 125, 250, 500),
         statistic_sequences=PAPER_N,
         tail_n=512,
-        null_cells=tuple(CELLS),
-        cells_per_task=len(CELLS),
+        null_cells=tuple(PAPER_CELLS),
+        cells_per_task=len(PAPER_CELLS),
         train_sizes=(125, 500, 2000, 8000),
         probe_sequences=2048,
         learning_overrides={},

@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...base.bounded import Bounded
 from ...base.status import Status
-from ...figures.audit import marks
-from ...figures.core import style
+from ...figures.core import layout, marks, style
 from .results import LEARNERS, Experiment, Measurement, RetrievalResults, needs_retrieval
 
 TASKS: dict[Experiment, str] = {"lengths": "qSTR", "simple": "Simple qSTR"}
@@ -21,7 +21,7 @@ _LOOKS = {
 
 def prompts_figure(results: RetrievalResults) -> Figure:
     figure, axes = style.figure(1, 2, height=3.1, sharey=True)
-    keys = _learner_keys()
+    keys = marks.Keys(_LOOKS.values())
     ceiling = _prompts_axis(axes[0], [m for experiment in TASKS for m in results.of(experiment)])
     for ax, (experiment, name) in zip(axes, TASKS.items(), strict=True):
         lengths = sorted({m.length for m in results.of(experiment)})
@@ -33,21 +33,19 @@ def prompts_figure(results: RetrievalResults) -> Figure:
         threshold = results.of(experiment)[0].needed.threshold
         _length_axis(ax, keys, lengths, threshold)
         ax.set_title(f"{name}, to an error of {threshold:g}")
-    keys.show(axes[1])
-    _legend_below(figure, axes[1])
+    layout.legend(figure, keys)
     return figure
 
 
 def curves_figure(results: RetrievalResults) -> Figure:
     figure, axes = style.figure(1, 2, height=3.0, sharey=True)
-    keys = _learner_keys(markers=False)
+    keys = marks.Keys(_LOOKS.values(), markers=False)
     for ax, (experiment, name) in zip(axes, TASKS.items(), strict=True):
         longest = [results.of(experiment, learner)[-1] for learner in _LOOKS]
         _curves(ax, keys, longest, [look.colour for look in _LOOKS.values()])
         ax.set_title(f"{name}, N = {longest[0].length}")
     axes[1].set_ylabel("")
-    keys.show(axes[1])
-    _legend_below(figure, axes[1])
+    layout.legend(figure, keys)
     return figure
 
 
@@ -68,16 +66,8 @@ def heads_figure(results: RetrievalResults) -> Figure:
         _curves(right, keys, row, [style.PALETTE[heads - 1] for heads in places])
         right.axhline(1 / q, color=style.GREY, linewidth=0.8, linestyle=":")
         keys.line("one token missed, 1/q", color=style.GREY, linewidth=0.8, linestyle=":")
-    keys.show(axes[0, 1])
-    _legend_below(figure, axes[0, 1])
+    layout.legend(figure, keys)
     return figure
-
-
-def _learner_keys(*, markers: bool = True) -> marks.Keys:
-    keys = marks.Keys()
-    for look in _LOOKS.values():
-        keys.line(look.name, color=look.colour, marker=look.marker if markers else "")
-    return keys
 
 
 def _counts(
@@ -93,7 +83,9 @@ def _counts(
     resolved = style.positive(each.n if each.status == Status.RESOLVED else None for each in counts)
     ax.plot(places, style.positive(each.n for each in counts), color=look.colour, linestyle=":", linewidth=1)
     ax.plot(places, resolved, color=look.colour)
-    marks.windows(ax, marks.Keys(), places, [each.as_window() for each in counts], look, ceiling=ceiling)
+    marks.intervals(
+        ax, places, [Bounded(c.n, c.low, c.high, c.status) for c in counts], look, ceiling=ceiling
+    )
     if any(each.status == Status.AT_LEAST for each in counts):
         keys.marker("lower bound", "^")
 
@@ -126,12 +118,3 @@ def _length_axis(ax: Axes, keys: marks.Keys, lengths: list[int], threshold: floa
     if easy := [length for length in lengths if not needs_retrieval(length, threshold)]:
         ax.axvspan(lengths[0] / margin, easy[-1] + 0.5, color=style.SHADE, linewidth=0, zorder=0)
         keys.area("no retrieval needed")
-
-
-def _legend_below(figure: Figure, ax: Axes) -> None:
-    legend = ax.get_legend()
-    assert legend is not None
-    labels = [text.get_text() for text in legend.get_texts()]
-    handles = [handle for handle in legend.legend_handles if handle is not None]
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels) if len(labels) <= 6 else 4)
-    legend.remove()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from ...base.status import Status
@@ -115,10 +114,8 @@ def plot_lan(limits: Sequence[Limits], looks: Mapping[float, Look], ax: Axes) ->
     ax.legend()
 
 
-def alpha_handles(looks: Mapping[float, Look]) -> list[Line2D]:
-    return [
-        Line2D([], [], color=k.colour, marker=k.marker, linewidth=1, label=k.name) for k in looks.values()
-    ]
+def alpha_keys(looks: Mapping[float, Look]) -> dict[str, dict[str, Any]]:
+    return {k.name: {"color": k.colour, "marker": k.marker, "linewidth": 1} for k in looks.values()}
 
 
 def _nested(detector: str) -> dict[str, Any]:

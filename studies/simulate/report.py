@@ -1,25 +1,22 @@
 """The report of `learnwindow simulate`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from pydantic import TypeAdapter
 
 from ...base.status import Status
-from ...figures.core import style
+from ...figures.core import layout, style
 from ...figures.report.page import Panel, ReportTable, Section, write_report
+from ...records.storage.documents import parse
 from . import figures as detection
 from .results import Simulation
 
 
 def read(summary: dict[str, Any]) -> tuple[Simulation]:
-    return (TypeAdapter(Simulation).validate_python(summary),)
+    return (parse(summary, Simulation),)
 
 
 def write(folder: Path, result: Simulation) -> None:
@@ -42,10 +39,10 @@ def _verdicts(result: Simulation) -> Section:
 
 
 def _errors(result: Simulation) -> Section:
-    figure, axes = _grid(len(result.errors), columns=2, row_height=2.4)
+    figure, axes = layout.grid(len(result.errors), columns=2, row_height=2.4, margin=0.4)
     for curves, ax in zip(result.errors, axes, strict=True):
         detection.plot_errors(curves, result.config.error, ax)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    layout.legend(figure, layout.gather(axes[0]))
     caption = (
         f"Error against N, at the shift for which the mean is predicted to need {result.errors[0].predicted_n} "
         "samples. The grey horizontal line is the target. Fano's bound and its weaker LAN form bind only tests "
@@ -59,7 +56,7 @@ def _errors(result: Simulation) -> Section:
 
 
 def _required(result: Simulation) -> Section:
-    figure, axes = _grid(len(result.config.alphas), columns=2, row_height=2.6)
+    figure, axes = layout.grid(len(result.config.alphas), columns=2, row_height=2.6, margin=0.4)
     for alpha, ax in zip(result.config.alphas, axes, strict=True):
         detection.plot_required([line for line in result.required if line.alpha == alpha], alpha, ax)
     caption = (
@@ -90,10 +87,10 @@ def _windows(result: Simulation) -> Section:
     looks, names, panels = detection.alpha_looks(result.config.alphas), result.config.envelopes, []
     for detector in dict.fromkeys(curve.detector for curve in result.windows):
         curves = [curve for curve in result.windows if curve.detector == detector]
-        figure, axes = _grid(len(names), columns=3, row_height=2.2)
+        figure, axes = layout.grid(len(names), columns=3, row_height=2.2, margin=0.4)
         for name, ax in zip(names, axes, strict=True):
             detection.plot_simulated_windows([curve for curve in curves if curve.envelope == name], looks, ax)
-        figure.legend(handles=detection.alpha_handles(looks), loc="outside lower center", ncols=4)
+        layout.legend(figure, detection.alpha_keys(looks))
         form = "its closed form" if detector == "mean" else "the closed form of the best test at large N"
         caption = f"Simulated windows of the {detector} detector (points) over {form} (lines)."
         if any(point.shortcut for curve in curves for point in curve.points):
@@ -123,16 +120,6 @@ def _limits(result: Simulation) -> Section:
     frame = pd.DataFrame(map(asdict, result.limits))[["alpha", *by_n]].explode(by_n).infer_objects()
     table = ReportTable("limits", frame, "In the limit the ratio has mean -2 and variance 4.", folded=True)
     return Section("Limit laws", panels=[Panel("limits", figure, caption)], tables=[table])
-
-
-def _grid(count: int, *, columns: int, row_height: float) -> tuple[Figure, Sequence[Axes]]:
-    columns = min(count, columns)
-    rows = math.ceil(count / columns)
-    height = 3.6 if count == 1 else 0.4 + row_height * rows
-    figure, axes = style.figure(rows, columns, height=height, squeeze=False)
-    for spare in axes.flat[count:]:
-        spare.remove()
-    return figure, list(axes.flat[:count])
 
 
 def _points(groups: Sequence[Any], *shared: str) -> pd.DataFrame:

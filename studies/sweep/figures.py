@@ -8,9 +8,8 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...figures.audit import marks
-from ...figures.core import style
-from ...records.audit.parts import Window
+from ...figures.core import marks, style
+from ...records.audit.parts import Window, bounded
 from .results import LossCurves
 
 
@@ -45,7 +44,9 @@ def plot_settings(windows: Mapping[str, Mapping[str, Window]], ax: Axes, *, max_
     for index, (cell, look) in enumerate(looks.items()):
         offset = 0.75 * (index - (len(looks) - 1) / 2) / len(looks)
         rows = {row + offset: cells[cell] for row, cells in enumerate(windows.values()) if cell in cells}
-        marks.windows(ax, keys, rows, list(rows.values()), look, ceiling=max_lag, sideways=True)
+        marks.intervals(
+            ax, rows, map(bounded, rows.values()), look, ceiling=max_lag, keys=keys, sideways=True
+        )
     ax.axvline(max_lag, **marks.RULE)
     keys.line("largest lag probed", **marks.RULE)
     ax.set_yticks(range(len(windows)), map(style.literal, windows))

@@ -16,7 +16,7 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(reports, "redraw", lambda folder: None)
 
 
-def test_it_writes_tables_and_a_report_that_can_be_redrawn(cli, tmp_path):
+def test_it_writes_tables_and_a_report_that_can_be_redrawn(cli, tmp_path, shown_figures):
     table = tmp_path / "<b>$f$.csv"
     table.write_text("lag,value\n1,1\n2,0.7\n4,0.5\n")
     out = tmp_path / "out"
@@ -42,7 +42,7 @@ def test_it_writes_tables_and_a_report_that_can_be_redrawn(cli, tmp_path):
     assert ((exponents.low < exponents.expected) & (exponents.expected < exponents.high)).all()
 
     page = (out / "report.html").read_text()
-    assert page.count("<img") == 5
+    assert {"errors", "required_samples", "windows_mean", "windows_score", "limits"} <= shown_figures(out)
     assert "<b>$f$" not in page
     shutil.rmtree(out / "figures")
     assert cli("report", out).status == 0

@@ -3,8 +3,8 @@ import pytest
 
 from learnwindow.figures import plot_capacity, plot_recall
 from learnwindow.figures.core import style
-from learnwindow.figures.memory import limit_figure
 from learnwindow.records.memory import Capacity, Recall
+from learnwindow.studies.memory.figures import limit_figure
 from learnwindow.studies.memory.results import StackRun
 from learnwindow.theory import linear_capacity
 

@@ -8,7 +8,7 @@ from learnwindow.figures import redraw
 from learnwindow.figures.core import style
 from learnwindow.figures.report import page as report
 from learnwindow.records.claims import Claim
-from learnwindow.records.storage.summary import write_summary
+from learnwindow.records.storage.documents import write_summary
 from learnwindow.studies.sweep.answer import answer
 
 AWKWARD = ["<script>alert(1)</script>", "$x_$", "=1+1"]
@@ -52,7 +52,7 @@ def test_the_answer_ranks_the_cells_at_a_size_that_resolves_all(make_result):
     )
 
 
-def test_an_audit_report_is_whole_offline_and_escaped(make_result, tmp_path):
+def test_an_audit_report_is_whole_offline_and_escaped(make_result, tmp_path, shown_figures):
     content = make_result(sequences=64).to_dict()
     content["layers"][0] |= {"name": "=1+1", "gates": {"$x_$": [0.5] * 4}}
     summary = {"model": AWKWARD[0], "config": {"bias": 0.1, "lag": None}, "notes": AWKWARD, "runs": [content]}
@@ -61,9 +61,7 @@ def test_an_audit_report_is_whole_offline_and_escaped(make_result, tmp_path):
     assert "up to 19 steps back" in opening(page)
     assert "<script" not in page and "&lt;script&gt;" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]{1,9})', page))
-    assert page.count("<img") == len(re.findall(r'<img alt="[^"]{10}', page)) == 8
-    assert (tmp_path / "figures/windows.png").read_bytes().startswith(b"\x89PNG")
-    assert (tmp_path / "figures/windows.pdf").read_bytes().startswith(b"%PDF")
+    assert {"windows", "envelopes", "signal", "required", "truncation", "units"} <= shown_figures(tmp_path)
     assert table(tmp_path, "units")[0]["layer"] == "'=1+1"
 
 

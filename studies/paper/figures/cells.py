@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 
 from ....base.cells import PAPER_CELLS
 from ....base.status import Status
-from ....figures.audit import marks
 from ....figures.audit.windows import WINDOW
-from ....figures.core import style
+from ....figures.core import marks, style
 from ..results import EARLIER_THRESHOLD, INSTRUMENTS, LATEST_THRESHOLD, Reading, Results
 from .common import cell_legend, shifts, window_axes, window_curve
 

@@ -5,19 +5,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from ....figures.audit import marks
-from ....figures.core import style
+from ....base.cells import PAPER_CELLS
+from ....figures.core import layout, marks, style
 from ....records.audit.aggregate import over_seeds
-from ....records.audit.parts import Window
-
-
-def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
-    """One legend below all panels, from each label's line options."""
-    handles = [Line2D([], [], **options) for options in entries.values()]
-    if handles:
-        figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(handles), 7))
+from ....records.audit.parts import Window, bounded
 
 
 def entries(looks: Iterable[style.Look]) -> dict[str, dict[str, Any]]:
@@ -26,7 +18,7 @@ def entries(looks: Iterable[style.Look]) -> dict[str, dict[str, Any]]:
 
 def cell_legend(figure: Figure, *, bounds: bool = False) -> None:
     bound = {"lower bound": marks.dots(style.INK, "^")} if bounds else {}
-    legend(figure, entries(style.CELLS.values()) | bound)
+    layout.legend(figure, entries(style.CELLS[cell] for cell in PAPER_CELLS) | bound)
 
 
 def window_curve(
@@ -36,7 +28,7 @@ def window_curve(
     rows = [over_seeds(alike) for alike in zip(*seeds, strict=True)]
     places = [row.n * shift for row in rows]
     ax.plot(places, style.floats(row.lag for row in rows), color=look.colour, linewidth=0.7)
-    marks.windows(ax, marks.Keys(), places, rows, look, ceiling=top, size=3.6)
+    marks.intervals(ax, places, map(bounded, rows), look, ceiling=top, size=3.6)
 
 
 def window_axes(ax: Axes, sizes: Iterable[int], top: int) -> None:

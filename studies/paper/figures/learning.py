@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ....figures.audit import marks
-from ....figures.core import style
+from ....figures.core import layout, marks, style
 from ..results import LEARNT_SHARE, Results
-from .common import legend
 
 _SHARE = "Share of the weight learnt"
 _HALF = {"color": style.INK, "linewidth": 0.7}
@@ -32,7 +30,7 @@ def shares(results: Results) -> Figure:
         ax.axhline(LEARNT_SHARE, **_HALF)
         ax.set(title=style.literal(task) + " (held out)" * held_out, xlabel="Lag $\\ell$", xlim=(0, None))
     figure.supylabel(_SHARE)
-    legend(figure, {f"$N$ = {n:,}": {"color": colour} for n, colour in colours.items()})
+    layout.legend(figure, {f"$N$ = {n:,}": {"color": colour} for n, colour in colours.items()})
     return figure
 
 
@@ -59,7 +57,7 @@ def predictions(results: Results) -> Figure:
         name = style.literal(predictor.name.partition(",")[0])
         ax.set_xlabel(name[0].upper() + name[1:])
     figure.supylabel(_SHARE)
-    legend(figure, kinds)
+    layout.legend(figure, kinds)
     return figure
 
 
@@ -76,7 +74,7 @@ def reasons(results: Results) -> Figure:
     style.log_axis(growth, "xy")
     style.log_axis(focus, "xy")
     cells = {style.CELLS[run.cell] for run in results.learning}
-    legend(
+    layout.legend(
         figure,
         {look.name: marks.dots(look.colour, look.marker) for look in style.CELLS.values() if look in cells},
     )

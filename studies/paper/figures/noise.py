@@ -4,11 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ....figures.audit import marks
 from ....figures.audit.windows import WINDOW
-from ....figures.core import style
+from ....figures.core import layout, marks, style
 from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase, Results
-from .common import entries, legend, shifts, window_axes, window_curve
+from .common import entries, shifts, window_axes, window_curve
 
 
 def heavy_tails(results: Results) -> Figure:
@@ -29,7 +28,7 @@ def heavy_tails(results: Results) -> Figure:
         "clipped": marks.dots(style.INK, "o", hollow=True),
         "$1/\\kappa$": {"color": style.INK, "linewidth": 0.9},
     }
-    legend(figure, entries(looks.values()) | lines)
+    layout.legend(figure, entries(looks.values()) | lines)
     return figure
 
 
@@ -68,5 +67,5 @@ def null(results: Results) -> Figure:
         f"threshold {threshold:g}": {"color": style.INK, "linewidth": 0.9, "linestyle": pattern}
         for threshold, pattern in ((LATEST_THRESHOLD, "--"), (EARLIER_THRESHOLD, ":"))
     }
-    legend(figure, entries(style.CELLS[run.cell] for run in results.nulls) | thresholds)
+    layout.legend(figure, entries(style.CELLS[run.cell] for run in results.nulls) | thresholds)
     return figure

@@ -28,12 +28,13 @@ def results(smoke):
     return parse(smoke.summary["results"], Results)
 
 
-def test_nine_claims_are_judged_and_drawn(smoke, results):
+def test_nine_claims_are_judged_and_drawn(smoke, results, shown_figures):
     claims = smoke.summary["claims"]
     assert [claim["claim"].split(".")[0] for claim in claims] == list("123456789")
     assert all(claim["criterion"] and claim["measured"] for claim in claims)
     assert all(tuple(verdicts) == INSTRUMENTS for verdicts in results.verdicts[:7])
-    assert smoke.report.read_text("utf-8").count("data:image/png") == 10
+    evidence = {"envelopes", "windows", "spectra", "tail-indices", "heavy-tails", "null", "predictions"}
+    assert evidence <= shown_figures(smoke.report.parent)
 
 
 def test_judging_again_runs_no_job(smoke, cli, monkeypatch):
