@@ -1,1 +1,1 @@
-"""`learnwindow study memory`."""
+"""`learnwindow study memory`: how far back a net can store its inputs."""

@@ -1,1 +1,1 @@
-"""`learnwindow study paper`."""
+"""`learnwindow study paper`: the claims of the learnability window paper, put to the test."""

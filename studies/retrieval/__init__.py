@@ -1,1 +1,1 @@
-"""`learnwindow study retrieval`."""
+"""`learnwindow study retrieval`: when attention needs fewer examples than recurrence."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...base.bounded import NARROW, REACH, Bounded
+from ...base.bounded import NARROW, REACH
 from ...base.status import Status
 from ...figures.core.style import cell_name
 from ...figures.report.audit_panels import Models, every
@@ -104,9 +104,7 @@ def window_table(groups: Sequence[Aggregate]) -> tuple[str, list[str], list[list
 
 def _short(window: Window | None) -> str | None:
     """A window, short enough for six columns on a terminal."""
-    return (
-        None if window is None else Bounded(window.lag, window.low, window.high, window.status).text(NARROW)
-    )
+    return None if window is None else bounded(window).text(NARROW)
 
 
 def missing_windows(groups: Sequence[Aggregate], runs: Sequence[RunEntry]) -> list[str]:

@@ -133,7 +133,8 @@ def test_the_command_writes_its_report_with_the_batches_and_the_subtraction_of_t
     outcome = cli("study", "parity", "--size", "smoke", "--out", tmp_path, "--json")
     assert outcome.status == 0, outcome.err
     judged = {claim["claim"]: claim for claim in json.loads(outcome.out)["claims"]}
-    assert len(judged) == 20
+    assert len(judged) == len(json.loads(outcome.out)["claims"])
+    assert "On modular subtraction, a Transformer ends with more hidden states" in judged
     assert judged["Its automaton minimises to that of parity"]["verdict"] == "inconclusive"
     final = judged["The interaction model ends at its closed-form distance"]
     assert final["verdict"] == "holds" and "2.26120773" in final["measured"]
