@@ -74,7 +74,7 @@ class Tracer:
         """The total derivative of Σ weights·outputs with respect to each layer's state after each step."""
         sources = [part for steps in self.steps for state in steps for part in state]
         flat = iter(torch.autograd.grad(outputs, sources, weights, retain_graph=True, materialize_grads=True))
-        nested = [[[next(flat) for _ in state] for state in steps] for steps in self.steps]
+        nested = [[tuple(next(flat) for _ in state) for state in steps] for steps in self.steps]
         return [_detached(stacked(steps)) for steps in nested]
 
 

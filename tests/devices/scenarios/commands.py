@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from learnwindow.nets.training.snapshots import restore_snapshot, take_snapshot
-from learnwindow.studies.sweep import jobs as trials
+from learnwindow.studies.sweep import jobs
 
 
 def summary(folder):
@@ -25,15 +25,15 @@ def no_report(monkeypatch):
 @pytest.fixture
 def audits(monkeypatch):
     """Each audit of a run, paired with that of the same weights and optimizer's state on the CPU."""
-    audit, pairs = trials.audit_trial, []
+    audit, pairs = jobs.audit_trial, []
 
     def on_both(trial, net, optimizer, context):
-        twin = trials.build(trial, torch.device("cpu"))
+        twin = jobs.build(trial, torch.device("cpu"))
         restore_snapshot(take_snapshot(net, optimizer), *twin)
         pairs.append([audit(trial, *pair, context) for pair in ((net, optimizer), twin)])
         return pairs[-1][0]
 
-    monkeypatch.setattr(trials, "audit_trial", on_both)
+    monkeypatch.setattr(jobs, "audit_trial", on_both)
     return pairs
 
 
