@@ -3,9 +3,13 @@ from importlib import import_module
 
 import pytest
 
+from learnwindow import simulate
 
-@pytest.mark.parametrize("name", ["sampler", "detection", "thresholds", "limits", "tails", "estimators"])
+MODULES = sorted({getattr(simulate, name).__module__ for name in simulate.__all__})
+
+
+@pytest.mark.parametrize("name", MODULES)
 def test_the_docstrings_examples_hold(name):
-    result = doctest.testmod(import_module(f"learnwindow.simulate.{name}"))
+    result = doctest.testmod(import_module(name))
     assert result.attempted > 0
     assert result.failed == 0
