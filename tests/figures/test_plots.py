@@ -144,7 +144,8 @@ import sys, matplotlib
 matplotlib.use("svg")
 matplotlib.rcParams["font.size"] = 17
 from learnwindow import figures
-from learnwindow.figures import report, style
+from learnwindow.figures.report import page as report
+from learnwindow.figures.core import style
 from learnwindow.records.audit.result import AuditResult
 result, before = AuditResult.load("result.json"), dict(matplotlib.rcParams)
 panel = report.Panel("a", figures.plot_windows(result, style.figure()[1]).figure, "A.")
