@@ -74,4 +74,5 @@ def legend(
     letters = len("".join(labels)) + 8 * len(labels)
     across = len(labels) if letters < 125 else min(4, math.ceil(len(labels) / 2))
     place = "outside upper center" if above else "outside lower center"
-    figure.legend(handles, labels, **{"loc": place, "ncols": across} | options)
+    options = {"loc": place, "ncols": across, **options}
+    figure.legend(handles, labels, **options)
