@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from ..base.cells import CELL_NAMES
-from .interruption import resumable
 from .options import Device, Json, Out, Scheduler, Time, Workers, names
-from .output import print_json, print_table, print_text, progress_bars
+from .output import print_json, print_table, print_text, progress_bars, resumable
 
 
 def run(

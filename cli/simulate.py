@@ -6,8 +6,8 @@ import typer
 
 from ..simulate.detection.influences import DETECTORS
 from . import options, output
-from .interruption import resumable
 from .options import Error, Gain
+from .output import resumable
 
 _ALL_DETECTORS = ",".join(DETECTORS)
 _REGIMES = ("exponential:0.95", "polynomial:1", "logarithmic")

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from ..records.kinds import STUDIES
-from .interruption import resumable
 from .options import Device, Json, Out, Scheduler, Seed, Workers
-from .output import print_json, print_table, print_text, progress_bars
+from .output import print_json, print_table, print_text, progress_bars, resumable
 
 
 def study(

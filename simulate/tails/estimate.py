@@ -9,7 +9,7 @@ from ...base.checks import check_between, check_choice, check_count
 from ...base.types import Array
 from . import estimators
 from .ecf import standardise
-from .samples import usable_values
+from .estimators import usable_values
 from .verdict import BlockSum, Misfit, Verdict, block_sums, cautions, drift_p_value, goodness_of_fit, judge
 
 METHODS: dict[str, Callable[[Array, float], estimators.TailFit]] = {

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from ...base.types import Array
 from ...nets.auditing.gradients.projections import choose_plant, collect_evidence, input_direction
 from ...nets.auditing.preparation import prepare
-from ...nets.auditing.statistics.noise import noise_scale
+from ...nets.auditing.statistics.significance import noise_scale
 from ...nets.training.tasks import MultiLagTask
 from ...theory.criteria import separation
 

@@ -9,8 +9,15 @@ import numpy as np
 import torch
 
 from ...base import streams
-from ...nets.automata.clusters import TOLERANCE, cluster, count_states, merging_distance, pairs_alike
-from ...nets.automata.extraction import extract_automaton, word_accuracy
+from ...nets.automata.extraction import (
+    TOLERANCE,
+    cluster,
+    count_states,
+    extract_automaton,
+    merging_distance,
+    pairs_alike,
+    word_accuracy,
+)
 from ...nets.automata.tasks import Integers, WordTree, all_words, choose
 from ...nets.training.batches import epoch_batches
 from ...nets.training.loop import LossHistory, train

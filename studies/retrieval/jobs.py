@@ -6,15 +6,14 @@ from functools import partial
 
 import torch
 
-from ...nets.retrieval.complexity import held_out_test, run_trial
-from ...nets.retrieval.search import RunLimits
+from ...nets.retrieval.complexity import RunLimits, held_out_test, run_trial
 from ...nets.retrieval.task import RetrievalTask
 from ...records.retrieval import LearningCurve
 from ...records.storage.documents import parse
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import Job, JobContext
 from ..engine.named import Study
-from .construction import solve_by_hand
+from .models import solve_by_hand
 from .plan import Case, Models
 from .results import Construction, Measurement
 

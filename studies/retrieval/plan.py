@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ...nets.retrieval.search import Search
+from ...nets.retrieval.complexity import Search
 from ...nets.retrieval.task import RetrievalTask
 from .models import BidirectionalGRU, BidirectionalRNN, Feedforward, Transformer
 from .results import LEARNERS, Experiment

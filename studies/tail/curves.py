@@ -7,8 +7,7 @@ import numpy as np
 from ...base.types import Array
 from ...simulate.sampling.sampler import LOWEST_ALPHA
 from ...simulate.tails.estimate import TailEstimate
-from ...simulate.tails.estimators import hill_curve
-from ...simulate.tails.samples import usable_values
+from ...simulate.tails.estimators import hill_curve, usable_values
 from ...theory.stable.law import SymmetricStable
 
 _POINTS = 120

@@ -6,8 +6,13 @@ import torch
 from torch import nn
 
 from learnwindow.nets import Recurrent, make_net
-from learnwindow.nets.automata.clusters import cluster, count_states, pairs_alike
-from learnwindow.nets.automata.extraction import extract_automaton, word_accuracy
+from learnwindow.nets.automata.extraction import (
+    cluster,
+    count_states,
+    extract_automaton,
+    pairs_alike,
+    word_accuracy,
+)
 from learnwindow.nets.automata.reader import reading
 from learnwindow.nets.automata.tasks import PARITY, WordTree, all_words, choose, random_automaton, subtraction
 from learnwindow.studies.parity import learning

@@ -8,15 +8,14 @@ from hypothesis import strategies as st
 from torch import nn
 
 from learnwindow.nets import RetrievalTask, sample_complexity
-from learnwindow.nets.retrieval.complexity import held_out_test
-from learnwindow.nets.retrieval.search import Search
+from learnwindow.nets.retrieval.complexity import Search, held_out_test
 from learnwindow.records.retrieval import LearningCurve
-from learnwindow.studies.retrieval.construction import solve_by_hand
 from learnwindow.studies.retrieval.models import (
     BidirectionalGRU,
     BidirectionalRNN,
     Feedforward,
     Transformer,
+    solve_by_hand,
 )
 
 CPU = torch.device("cpu")

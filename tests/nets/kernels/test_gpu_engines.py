@@ -20,7 +20,7 @@ from torch.utils.checkpoint import checkpoint
 
 from learnwindow.nets.cells import CELLS, ReferenceTape
 from learnwindow.nets.kernels import gpu
-from learnwindow.nets.kernels.gpu import chunks, graphs, self_check
+from learnwindow.nets.kernels.gpu import graphs, self_check
 from learnwindow.nets.kernels.gpu.engine import EngineTape, differentiable
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -81,7 +81,7 @@ def fresh_process(monkeypatch):
     monkeypatch.setattr(graphs, "_shelves", {})
     if not ON_GPU:
         stream = type("Stream", (), {"device": DEVICE})()
-        monkeypatch.setattr(chunks, "STEPS", 4)
+        monkeypatch.setattr(graphs, "STEPS", 4)
         monkeypatch.setattr(torch.cuda, "current_stream", lambda device=None: stream)
         monkeypatch.setattr(torch.cuda, "Stream", lambda device: SimpleNamespace())
         monkeypatch.setattr(torch.cuda, "stream", nullcontext)
@@ -164,7 +164,7 @@ SIZES = [
 
 @pytest.mark.parametrize(("name", "units", "layer_norm"), SIZES)
 def test_every_pass_matches_autograd(engine_for, name, units, layer_norm):
-    cell, length = make_cell(name, units, layer_norm), 3 if INTERPRETED else 2 * chunks.STEPS + 1
+    cell, length = make_cell(name, units, layer_norm), 3 if INTERPRETED else 2 * graphs.STEPS + 1
     x, d_hidden = draw(length, 2, 3).transpose(0, 1), draw(length, 2, units, seed=1).transpose(0, 1)
     engine = engine_for(cell, x)
     found = with_gradients(lambda x: differentiable(engine, cell, x), cell, x, d_hidden)
@@ -232,7 +232,7 @@ def test_kernels_check_themselves_once_and_leave_no_trace(monkeypatch):
     assert all(torch.equal(state, now.get_state()) for state, now in zip(before, generators, strict=True))
 
 
-class Faulty(chunks.ChunkedSteps):
+class Faulty(graphs.ChunkedSteps):
     """Stands in for kernels with one slightly wrong result."""
 
     def __init__(self, cell, fault):
@@ -268,7 +268,7 @@ def assert_falls_back_once(cause):
 )
 def test_a_wrong_result_gives_way_to_graphs(monkeypatch, part, factor):
     monkeypatch.setattr(self_check, "_kernels", lambda cell: Faulty(cell, {part: factor}))
-    assert type(assert_falls_back_once(f"the {part} differs")) is chunks.ChunkedSteps
+    assert type(assert_falls_back_once(f"the {part} differs")) is graphs.ChunkedSteps
 
 
 def test_a_failed_build_gives_way_to_graphs(monkeypatch):
@@ -276,13 +276,13 @@ def test_a_failed_build_gives_way_to_graphs(monkeypatch):
         raise RuntimeError("ptxas failed")
 
     monkeypatch.setattr(self_check, "_kernels", broken)
-    assert type(assert_falls_back_once("ptxas failed")) is chunks.ChunkedSteps
+    assert type(assert_falls_back_once("ptxas failed")) is graphs.ChunkedSteps
 
 
 def test_a_missing_triton_gives_way_to_graphs(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.delitem(sys.modules, f"{gpu.__name__}.launching", raising=False)
-    assert type(assert_falls_back_once("ModuleNotFoundError.*triton")) is chunks.ChunkedSteps
+    assert type(assert_falls_back_once("ModuleNotFoundError.*triton")) is graphs.ChunkedSteps
 
 
 @pytest.mark.parametrize("version", ["3.2.0", "3.5.1+git1a2b3c4"])
@@ -291,7 +291,7 @@ def test_an_old_triton_gives_one_warning_for_all_cells(monkeypatch, version):
     with pytest.warns(RuntimeWarning, match=r"need Triton 3\.6 or later, not 3.*upgrade torch") as caught:
         engines = [gpu.choose_engine(make_cell(name), draw(1, 2, 3)) for name in ("const", "diag")]
     assert len(caught) == 1
-    assert {type(engine) for engine in engines} == {chunks.ChunkedSteps}
+    assert {type(engine) for engine in engines} == {graphs.ChunkedSteps}
 
 
 def test_a_wrong_replay_gives_way_to_the_plain_step(monkeypatch):
@@ -339,7 +339,7 @@ def test_the_callers_own_capture_starts_no_check_and_no_graph(monkeypatch):
 @pytest.mark.parametrize(("units", "dtype"), [(129, torch.float32), (5, torch.float64)])
 def test_other_sizes_and_precisions_use_graphs(units, dtype):
     cell, x = make_cell("gru", units).to(dtype), draw(9, 6, 3).to(dtype)
-    assert type(gpu.choose_engine(cell, x)) is chunks.ChunkedSteps
+    assert type(gpu.choose_engine(cell, x)) is graphs.ChunkedSteps
     expected = exact(cell).unroll(exact(x))
     assert_matches([gpu.hidden_states(cell, x)], [expected], 50 * torch.finfo(dtype).eps)
 
