@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from .reference import PlainCell, ReferenceTape, Tape
+from .weights import Tensors
 
 
 def hidden_states(cell: PlainCell, x: Tensor) -> Tensor:
@@ -34,6 +35,30 @@ def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
         ):
             return _load("cpu.readout").Readout.apply(h, weight, bias)
     return layer(h)
+
+
+def error_and_gradient(
+    cell: PlainCell, weights: Tensors, x: Tensor, targets: Tensor, out: Tensor
+) -> float | None:
+    """The squared error of a cell and its read-out, as in `cpu.regression`. None where that doesn't apply."""
+    alike = x.ndim == targets.ndim == 3 and x.shape[:2] == targets.shape[:2] and targets.numel() > 0
+    if not (alike and x.is_cpu and targets.is_cpu and x.dtype is targets.dtype is torch.float32):
+        return None
+    if x.requires_grad or targets.requires_grad or _kernels(cell, x) is None:
+        return None
+    return _load("cpu.regression").error_and_gradient(cell, weights, x, targets, out)
+
+
+def descend(optimizer: torch.optim.Optimizer, clip: float | None) -> bool:
+    """Clip and step in a kernel, and say whether that was possible."""
+    first = optimizer.param_groups[0]["params"][:1]
+    return all(weight.is_cpu for weight in first) and _load("cpu.descent").descend(optimizer, clip)
+
+
+def is_altered(module: nn.Module) -> bool:
+    """Whether a call of `module` does more than its class's `forward`."""
+    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return bool(hooked or module._backward_pre_hooks or "forward" in vars(module))
 
 
 def _kernels(cell: PlainCell, x: Tensor) -> ModuleType | None:

@@ -11,8 +11,10 @@ from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
 from ...records.storage.job_result import Checkpoint
 from ...records.storage.writing import plain
+from ..net import RecurrentNet
 from .losses import squared_error
 from .snapshots import Snapshot, restore_snapshot, section, take_snapshot, to_arrays, to_tensors
+from .step import training_step
 
 # Saturating units and clipping can keep a runaway loss finite.
 BLOW_UP = 100
@@ -157,6 +159,8 @@ class _Descent:
     ) -> None:
         self.model, self.optimizer, self.batches, self.loss = model, optimizer, batches, loss
         self.clip, self.schedule = clip, schedule
+        compiled = loss is squared_error and type(model) is RecurrentNet
+        self.whole_step = training_step(model, optimizer, clip=clip) if compiled else None
         self.rates = [group["lr"] for group in optimizer.param_groups]
         self.parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
@@ -178,6 +182,8 @@ class _Descent:
     def update(self, step: int) -> torch.Tensor:
         if self.schedule:
             self.scale_rates(self.schedule(step))
+        if self.whole_step:
+            return self.whole_step(*self.batches(step))
         for parameter in self.parameters:
             parameter.grad = None
         value = self.loss(self.model, self.batches(step))

@@ -31,6 +31,18 @@ def record_type(structure: type[ctypes.Structure]) -> Any:
     return numba.from_dtype(np.dtype(structure))
 
 
+def record_at(kind: Any) -> Any:
+    """A function for kernels that turns an address into the record of that `kind` which lies there."""
+
+    def view(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(kind))
+
+        return kind(types.int64), emit
+
+    return intrinsic(view)
+
+
 class Kernel:
     """A C function without a result, compiled when its address is first needed."""
 

@@ -61,14 +61,14 @@ class Shape(NamedTuple):
     has_norm: bool
 
 
-def lay_out(shape: Shape, *, per_sequence: bool = False) -> KernelArguments:
+def lay_out(shape: Shape, *, per_sequence: bool = False, chunks: int | None = None) -> KernelArguments:
     """A job with its sizes and offsets filled in."""
     units, rows, operands = shape.units, shape.rows, shape.units + shape.inputs + 1
     job = KernelArguments(
         shape.batch, shape.length, shape.inputs, units, rows, operands, per_sequence=per_sequence
     )
     job.parameters = rows * operands + 2 * units * shape.has_norm
-    job.chunks = _count_chunks(shape.batch, rows * operands)
+    job.chunks = chunks or _count_chunks(shape.batch, rows * operands)
     job.chunk_rows = -(-shape.batch // job.chunks)
     job.records = shape.length + 1
     job.span = min(shape.length, _DEPTH if per_sequence else max(_DEPTH // job.chunk_rows, 1))
@@ -85,7 +85,7 @@ def lay_out(shape: Shape, *, per_sequence: bool = False) -> KernelArguments:
     scratch = {
         "gate_weights_at": weights * shape.has_reset,
         "input_weights_at": packed_size(rows, shape.inputs),
-        "adjoint_at": job.chunk_rows * 2 * _whole_lines(units),
+        "adjoint_at": job.chunk_rows * 2 * whole_lines(units),
         "d_blocks_at": job.chunk_rows * (job.span + 1) * job.d_stride,
         "operands_at": job.chunk_rows * (job.span + 1) * job.operand_stride * (1 + shape.has_reset),
         "sums_at": groups * operands * job.d_stride,
@@ -102,20 +102,20 @@ def _count_chunks(batch: int, weights: int) -> int:
 
 
 def _place(job: KernelArguments, start: int, sizes: dict[str, int]) -> int:
-    end = _whole_lines(start)
+    end = whole_lines(start)
     for name, size in sizes.items():
         setattr(job, name, end if size else 0)
-        end += _whole_lines(size)
+        end += whole_lines(size)
     return end
 
 
-def _whole_lines(size: int) -> int:
+def whole_lines(size: int) -> int:
     return -(-size // LINE) * LINE
 
 
 def _odd_lines(size: int) -> int:
     """Rows that are an odd number of lines apart spread over all the sets of a cache."""
-    return _whole_lines(size) | LINE
+    return whole_lines(size) | LINE
 
 
 @inlined

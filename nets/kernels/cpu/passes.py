@@ -110,12 +110,17 @@ class _Passes:
 _cached_passes = functools.lru_cache(maxsize=256)(_Passes)
 
 
-def _prepare(cell: PlainCell, x: Tensor) -> tuple[_Passes, Tensors]:
-    weights, norm = weights_of(cell), cell.norm
+def describe(cell: PlainCell, x: Tensor) -> tuple[str, Shape, float, float]:
+    """The cell's name, its shape on `x`, its fixed leak and its layer norm's epsilon."""
+    norm = cell.norm
     batch, length, inputs = x.shape
     options = cell.state_parts == 2, "reset" in cell.blocks, norm is not None
     shape = Shape(batch, length, inputs, cell.hidden_size, sum(cell.block_sizes()), *options)
-    return _cached_passes(cell.name, shape, 1 - cell.retention, 0.0 if norm is None else norm.eps), weights
+    return cell.name, shape, 1 - cell.retention, 0.0 if norm is None else norm.eps
+
+
+def _prepare(cell: PlainCell, x: Tensor) -> tuple[_Passes, Tensors]:
+    return _cached_passes(*describe(cell, x)), weights_of(cell)
 
 
 class _Recurrence(torch.autograd.Function):

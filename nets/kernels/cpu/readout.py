@@ -64,13 +64,18 @@ class Readout(torch.autograd.Function):
         return d_h, d_weight.view(outputs, units), d_bias
 
 
+def lay_out_sums(job: Any, start: int) -> int:
+    """Give `sum_gradients` its room in a thread's scratch from `start` on, and return where that ends."""
+    job.operand_at = start
+    job.sums_at = start + _BLOCK * LINE * (job.units // LINE + 1)
+    return job.sums_at + LINE * job.outputs * (job.units // LINE + 1)
+
+
 def _run(job: _ReadoutArguments, h: Tensor, weight: Tensor) -> None:
     outputs, units = weight.shape
     job.rows, job.units, job.outputs = h.numel() // units, units, outputs
     job.chunks = chunks = min(-(-job.rows // _LEAST_CHUNK), _MOST_CHUNKS)
-    job.operand_at = max(packed_size(units, outputs), packed_size(outputs, units))
-    job.sums_at = job.operand_at + _BLOCK * (units + LINE)
-    job.scratch_size = job.sums_at + LINE * outputs * (units // LINE + 1)
+    job.scratch_size = lay_out_sums(job, max(packed_size(units, outputs), packed_size(outputs, units)))
     threads = thread_count(chunks)
     private = min(threads, chunks) * job.scratch_size
     room = scratch(private + chunks * outputs * (units + 1))
@@ -100,7 +105,7 @@ def _readout(job: Any) -> None:
         h, y = _rows(job.h, first, stop, job.units), _rows(job.y, first, stop, job.outputs)
         if job.total:
             multiply(job, _rows(job.d_h, first, stop, job.units), y, packed, False, h)
-            _sum_gradients(job, job.gradients + 4 * chunk * size, h, y, own)
+            sum_gradients(job, job.gradients + 4 * chunk * size, h, y, own)
             if claim(job, "finished") == job.chunks - 1:
                 add_rows(job.total, floats(job.gradients, job.chunks, size, size))
         else:
@@ -116,7 +121,8 @@ def _rows(address: int, first: int, stop: int, columns: int) -> Matrix:
 
 
 @inlined
-def _sum_gradients(job: Any, address: int, h: Matrix, d_y: Matrix, own: int) -> None:
+def sum_gradients(job: Any, address: int, h: Matrix, d_y: Matrix, own: int) -> None:
+    """Put the gradients for the weight and the bias at `address`. `own` is the thread's scratch."""
     units, outputs, stride = job.units, job.outputs, LINE * (job.units // LINE + 1)
     operand = floats(own + 4 * job.operand_at, _BLOCK, units + 1, stride)
     sums = floats(own + 4 * job.sums_at, outputs, units + 1, stride)

@@ -263,6 +263,10 @@ _define("fdiv", operator.truediv)
 # Both keep a NaN, so that a run that diverges shows it.
 at_most = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 at_least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+# The second where the first is a number, and zero where it is NaN.
+where_known = _lanewise(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered("==", a, a), b, b.type(None))
+)
 
 
 def _unary(types_of: Callable, emit_one: Callable) -> Any:
@@ -297,6 +301,7 @@ total = _unary(lambda vector: vector.dtype(vector), _total)
 absolute = _unary(
     lambda vector: vector(vector), lambda b, v: call(b, f"llvm.fabs.{suffix(v.type)}", v.type, v)
 )
+root = _unary(lambda vector: vector(vector), lambda b, v: call(b, f"llvm.sqrt.{suffix(v.type)}", v.type, v))
 widen = _unary(lambda _: VectorType(types.float64)(VECTOR), _widen)
 low_bits_as_exponent = _unary(lambda _: VECTOR(VECTOR), _to_exponent)
 prefetch = _unary(lambda _: types.void(types.int64), emit_prefetch)

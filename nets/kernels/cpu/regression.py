@@ -1,0 +1,164 @@
+"""The squared error of a cell with an affine read-out, and its gradient, in one call and without autograd.
+
+A thread takes a chunk of sequences forward, through the read-out and the loss, and straight back. So the tape is
+only ever as large as one chunk, and is read while it is still in the cache.
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+import torch
+from numba import float32
+from torch import Tensor
+
+from ..reference import PlainCell
+from ..weights import Tensors
+from .backward import backward
+from .compiling import inlined, invoke, kernel, record_at, record_type
+from .forward import forward
+from .job import JOB, KernelArguments, Shape, first_sequence, lay_out, whole_lines
+from .matrices import PANEL, add_rows, copy, multiply, pack, pack_transposed, packed_size, product
+from .memory import readable, scratch
+from .passes import describe
+from .readout import lay_out_sums, sum_gradients
+from .simd import LANES, Matrix, floats, peek, poke, splat, total, where_known, within
+from .steps import STEPS
+from .threads import claim, flush_denormals, launch, restore_denormals, thread_count
+
+_INTEGERS = (
+    "batch length inputs units outputs chunks cell_parameters size "
+    # Offsets within a thread's scratch, which starts with its own copy of the cell's job.
+    "to_outputs_at to_hidden_at operand_at sums_at y_at hidden_at tape_at cell_scratch_at scratch_size "
+    # Addresses.
+    "cell_job forward backward step_forward step_backward product x targets weight bias scratch gradients total "
+    "next_chunk next_thread finished"
+)
+_JOB_FLOATS = ctypes.sizeof(KernelArguments) // 4
+_job_at = record_at(JOB)
+
+
+class _Arguments(ctypes.Structure):
+    """A chunk's row of `gradients` has those of the cell and the read-out, the error, and the targets' count."""
+
+    _fields_ = (*((name, ctypes.c_int64) for name in _INTEGERS.split()), ("loss", ctypes.c_double))
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(
+    name: str, shape: Shape, leak: float, eps: float, outputs: int
+) -> tuple[_Arguments, KernelArguments, list[tuple[int, ...]]]:
+    """The job without its tensors, the cell's job for one chunk, and the shapes of the weights."""
+    whole, units, rows = lay_out(shape), shape.units, shape.rows
+    cell = lay_out(shape._replace(batch=whole.chunk_rows), chunks=1)
+    cell.leak, cell.eps, cell.product = leak, eps, product.address
+    job = _Arguments(shape.batch, shape.length, shape.inputs, units, outputs, whole.chunks, cell.parameters)
+    job.size = cell.parameters + outputs * (units + 1) + 2
+    job.to_outputs_at = whole_lines(_JOB_FLOATS)
+    job.to_hidden_at = job.to_outputs_at + packed_size(units, outputs)
+    job.y_at = whole_lines(lay_out_sums(job, job.to_hidden_at + packed_size(outputs, units)))
+    job.hidden_at = job.y_at + whole_lines(cell.batch * shape.length * outputs)
+    job.tape_at = job.hidden_at + whole_lines(cell.batch * shape.length * units)
+    job.cell_scratch_at = job.tape_at + cell.batch * cell.records * cell.stride
+    job.scratch_size = job.cell_scratch_at + cell.scratch_size
+    job.forward, job.backward, job.product = forward.address, backward.address, product.address
+    job.step_forward, job.step_backward = (step.address for step in STEPS[name][:2])
+    norm = [(units,)] * 2 * shape.has_norm
+    return job, cell, [(rows, shape.inputs), (rows, units), (rows,), *norm, (outputs, units), (outputs,)]
+
+
+def error_and_gradient(
+    cell: PlainCell, weights: Tensors, x: Tensor, targets: Tensor, out: Tensor
+) -> float | None:
+    """The mean squared error over the targets that aren't NaN, or None if the tensors don't fit the kernel.
+
+    `weights` are the cell's and then the read-out's. Their gradients go into `out`, one after another, and it
+    needs room for two more numbers.
+    """
+    template, cell_template, shapes = _plan(*describe(cell, x), targets.shape[2])
+    if [weight.shape for weight in weights] != shapes or out.numel() != template.size:
+        return None
+    if not all(w.dtype is torch.float32 and w.is_cpu and w.is_contiguous() for w in weights):
+        return None
+    job, inner = _Arguments.from_buffer_copy(template), KernelArguments.from_buffer_copy(cell_template)
+    inner.weight_ih, inner.weight_hh, inner.bias, *norm, job.weight, job.bias = (
+        w.data_ptr() for w in weights
+    )
+    if norm:
+        inner.norm_weight, inner.norm_bias = norm
+    x, targets, threads = readable(x), readable(targets), thread_count(job.chunks)
+    private = min(threads, job.chunks) * job.scratch_size
+    room = scratch(private + job.chunks * job.size)
+    job.cell_job, job.x, job.targets = ctypes.addressof(inner), x.data_ptr(), targets.data_ptr()
+    job.scratch, job.total = room.data_ptr(), out.data_ptr()
+    job.gradients = job.scratch + 4 * private
+    launch(_regress, job, threads)
+    return job.loss
+
+
+@kernel(record_type(_Arguments))
+def _regress(job: Any) -> None:
+    chunk = claim(job, "next_chunk")
+    if chunk >= job.chunks:
+        return
+    mode = flush_denormals()
+    own = job.scratch + 4 * job.scratch_size * claim(job, "next_thread")
+    weight = floats(job.weight, job.outputs, job.units, job.units)
+    to_outputs = floats(own + 4 * job.to_outputs_at, job.units, job.outputs, PANEL)
+    pack_transposed(to_outputs, 0, weight)
+    to_hidden = pack(own + 4 * job.to_hidden_at, weight)
+    copy(floats(own, 1, _JOB_FLOATS, 0), floats(job.cell_job, 1, _JOB_FLOATS, 0))
+    cell = _job_at(own)
+    cell.tape, cell.scratch = own + 4 * job.tape_at, own + 4 * job.cell_scratch_at
+    cell.hidden = cell.d_hidden = own + 4 * job.hidden_at
+    while chunk < job.chunks:
+        first = first_sequence(job, chunk)
+        cell.batch = first_sequence(job, chunk + 1) - first
+        cell.x = job.x + 4 * first * job.length * job.inputs
+        cell.gradients = job.gradients + 4 * chunk * job.size
+        _run(job.forward, cell, job.step_forward)
+        h = floats(cell.hidden, cell.batch * job.length, job.units, job.units)
+        y = floats(own + 4 * job.y_at, h.rows, job.outputs, job.outputs)
+        nothing = floats(own, 0, 0, 0)
+        copy(y, floats(job.bias, y.rows, y.columns, 0))
+        multiply(job, y, h, to_outputs, True, nothing)
+        _subtract(y, job.targets + 4 * first * job.length * job.outputs, cell.gradients + 4 * (job.size - 2))
+        sum_gradients(job, cell.gradients + 4 * job.cell_parameters, h, y, own)
+        multiply(job, h, y, to_hidden, False, nothing)
+        _run(job.backward, cell, job.step_backward)
+        if claim(job, "finished") == job.chunks - 1:
+            _average(job)
+        chunk = claim(job, "next_chunk")
+    restore_denormals(mode)
+
+
+@inlined
+def _run(address: int, cell: Any, step: int) -> None:
+    cell.step, cell.next_chunk, cell.next_thread = step, 0, 0
+    invoke(address, (cell,))
+
+
+@inlined
+def _subtract(y: Matrix, targets_at: int, summary_at: int) -> None:
+    """Turn the outputs into residuals, and note the sum of their squares and their count."""
+    size = y.rows * y.columns
+    values, targets = floats(y.address, 1, size, 0), floats(targets_at, 1, size, 0)
+    squares = count = splat(0.0)
+    for at in range(0, size, LANES):
+        target = targets[0, at]
+        residual = where_known(target, values[0, at] - target)
+        values[0, at] = residual
+        squares += residual * residual
+        count += within(values, at, where_known(target, 1.0))
+    poke(floats(summary_at, 1, 2, 0), 0, 0, total(squares))
+    poke(floats(summary_at, 1, 2, 0), 0, 1, total(count))
+
+
+@inlined
+def _average(job: Any) -> None:
+    add_rows(job.total, floats(job.gradients, job.chunks, job.size, job.size))
+    sums = floats(job.total, 1, job.size - 2, 0)
+    count = max(peek(sums, 0, job.size - 1), float32(1))
+    job.loss, scale = peek(sums, 0, job.size - 2) / count, float32(2) / count
+    for at in range(0, sums.columns, LANES):
+        sums[0, at] *= scale
