@@ -169,7 +169,7 @@ def _modes(hessenberg: Array) -> tuple[NDArray[Any], bool]:
 
 
 def _exact_rank(matrix: Array, vector: Array, prime: int) -> int:
-    """The rank of [c, Ac, ...] modulo a prime. Array are fractions, and few primes lower their rank."""
+    """The rank of [c, Ac, ...] modulo a prime. Floats are fractions, and few primes lower their rank."""
     a, column = _residues(matrix, prime), _residues(vector, prime)
     pivots: list[int] = []
     rows = np.zeros_like(a)

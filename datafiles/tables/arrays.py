@@ -1,7 +1,5 @@
 """Files whose columns have types: .npy, .npz and Parquet. Nothing is unpickled."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from collections.abc import Sequence

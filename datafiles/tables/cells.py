@@ -3,8 +3,6 @@
 A column of text is then read as numbers, whichever decimal mark and thousands separator it uses.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 
@@ -106,7 +104,7 @@ _SAMPLE = 2000
 
 
 class CellError(ValueError):
-    """A problem with the cell in `row`, for the table to put in its place."""
+    """A problem with the cell in `row`. `Table.error` adds the file, the line and the column."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)

@@ -1,7 +1,5 @@
 """The columns that a command needs of a table: one sample of numbers, or an envelope's lags and values."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np
@@ -79,9 +77,8 @@ def read_envelope(path: PathLike) -> tuple[tuple[str | None, str], np.ndarray, n
     table = read_table(path)
     lag_name, value_name = _choose_columns(table)
     values = table.numbers(value_name)
-    _require(
-        table, value_name, values >= 0, values, "is not an envelope's value, which is finite and 0 or more"
-    )
+    valid = np.isfinite(values) & (values >= 0)
+    _require(table, value_name, valid, "is not an envelope's value, which is finite and 0 or more")
     lags = np.arange(1.0, len(values) + 1)
     if lag_name is not None:
         lags, values = _by_lag(table, lag_name, values)
@@ -96,9 +93,8 @@ def read_envelope(path: PathLike) -> tuple[tuple[str | None, str], np.ndarray, n
 
 def _by_lag(table: Table, lag_name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lags = table.numbers(lag_name)
-    _require(
-        table, lag_name, (lags >= 0) & (lags == np.round(lags)), lags, "is not a lag, a whole number of steps"
-    )
+    valid = np.isfinite(lags) & (lags >= 0) & (lags == np.round(lags))
+    _require(table, lag_name, valid, "is not a lag, a whole number of steps")
     if table.columns == (lag_name, "0") and lags[0] == 0 and values[0] != 1:
         problem = "could be lag 0, or pandas' number for the row of lag 1: name the column of lags 'lag'"
         raise table.error(lag_name, 0, f"{problem}, or save with index=False")
@@ -129,7 +125,6 @@ def _choose_columns(table: Table) -> tuple[str | None, str]:
     )
 
 
-def _require(table: Table, name: str, valid: np.ndarray, values: np.ndarray, problem: str) -> None:
-    valid = valid & np.isfinite(values)
+def _require(table: Table, name: str, valid: np.ndarray, problem: str) -> None:
     if not valid.all():
         raise table.error(name, int(valid.argmin()), f"{problem}: correct it, or remove the row")

@@ -1,7 +1,5 @@
 """A column of dates as microseconds since 1970, in float64, with NaN where one is missing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Separated text: finding the separator, and splitting the lines."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Choosing the reader for a file, and reading Excel workbooks: their saved results, never their formulas."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import warnings

@@ -1,7 +1,5 @@
 """Telling the column names from the titles above them and the units below them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -109,7 +107,7 @@ def _after_details(rows: list[Row], lines: list[int], labels: list[bool], width:
 
 
 def _merit(names: Row) -> tuple[int, bool, bool]:
-    """Names are many and distinct, and look neither like units nor like a flawed row of data."""
+    """Rank a candidate header: by its distinct names, then by looking like neither units nor data."""
     filled = [name for name in names if name]
     units = sum(_UNIT.fullmatch(name) is not None for name in filled)
     return len(set(filled)), 2 * units < len(filled), not any(map(_QUALIFIED_NUMBER.fullmatch, filled))

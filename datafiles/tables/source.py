@@ -1,7 +1,5 @@
 """From a path to text: the kind of file, its size, its compression and its encoding."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip

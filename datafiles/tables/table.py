@@ -1,7 +1,5 @@
 """Named columns of raw cells, which remember where in the file they came from."""
 
-from __future__ import annotations
-
 import difflib
 import unicodedata
 from collections import Counter
@@ -115,7 +113,7 @@ def holds_text(cells: pa.Array) -> bool:
 
 
 def fold(name: str) -> str:
-    """A name without the differences that a person would not notice, or not mean."""
+    """A name for comparing: without case, underscores, extra spaces, or # and ' at its ends."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().strip("#'").replace("_", " ").split())
 
 
@@ -144,7 +142,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def are_few(count: int, rows: int) -> bool:
-    """Whether so many of the rows are flaws in a table, and not its pattern."""
+    """Whether `count` of the rows are few enough to be stray flaws: 1% of them, or two, and not all."""
     return count <= max(2, 0.01 * rows) and count < rows
 
 

@@ -13,6 +13,8 @@ from .reader import NO_CLASS, Decode, Reader, reading
 from .tasks import Integers, all_words
 
 TOLERANCE = 0.01
+_USUAL_WORDS = 1024
+_MOST_WORDS = 2**16
 
 
 def merging_distance(states: NDArray[np.floating], tolerance: float = TOLERANCE) -> float:
@@ -21,7 +23,7 @@ def merging_distance(states: NDArray[np.floating], tolerance: float = TOLERANCE)
 
 
 def cluster(states: NDArray[np.floating], distance: float) -> NDArray[np.int64]:
-    """Each state's cluster. In order, a state without one founds one, with all free states within `distance`."""
+    """Cluster greedily: the first unassigned state takes all unassigned ones within `distance`, and so on."""
     # Centring keeps the expanded square accurate for states that lie close together, far from the origin.
     centred = states.astype(np.float64) - states[:1]
     squares = np.square(centred).sum(1)
@@ -45,10 +47,6 @@ def pairs_alike(*labelings: NDArray[np.int64]) -> int:
         np.ravel_multi_index(labelings, [each.max() + 1 for each in labelings]), return_counts=True
     )[1]
     return int((sizes * (sizes - 1) // 2).sum())
-
-
-_USUAL_WORDS = 1024
-_MOST_WORDS = 2**16
 
 
 def extract_automaton(
@@ -173,7 +171,7 @@ def _agreement(reader: Reader, automaton: Automaton, words: Integers) -> float:
 
 
 def _close(reader: Reader, distance: float, max_states: int) -> Automaton:
-    """Explore breadth-first, so that the representatives still to be continued all have one length."""
+    """Follow each symbol from each state until no new state appears. Breadth-first, a batch has one length."""
     symbols = reader.symbols
     edges: list[int | None] = []
     outputs: list[int | None] = [None]

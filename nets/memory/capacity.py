@@ -1,4 +1,4 @@
-"""`nets.memory_capacity`."""
+"""Jaeger's memory capacity, measured: how well linear read-outs recover past inputs from a state."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _FEWEST_SEQUENCES = 8
 _BATCH = 64
 _SCORED_STEPS = 512
 _ROWS_PER_VARIABLE = 50
-"""A read-out fitted on so many steps for each state variable misses 2% of what it can't explain."""
+"""With this many steps for each state variable, overfitting lowers MC_k by about 2% of 1 - MC_k."""
 
 
 def memory_capacity(
@@ -89,7 +89,11 @@ def memory_capacity(
             count = 2 * max(_BATCH // 2, -(-_ROWS_PER_VARIABLE * size // _SCORED_STEPS))
             x = _noise(model, generator, count, max_lag + _SCORED_STEPS)
         rows = len(x) // 2 * (x.shape[1] - max_lag)
-        _check_rows(rows, size)
+        if rows < 2 * (size + 1):
+            raise ValueError(
+                f"{rows} steps are too few to fit a read-out of {size} state variables: pass more or longer "
+                "sequences, or lower max_lag"
+            )
         batches = x[generator.permutation(len(x))].split(_BATCH)
         states = torch.cat([read(batch)[:, max_lag:] for batch in batches]).double().numpy()
         drive = torch.cat([adapter.features(batch)[..., channel].cpu() for batch in batches]).double().numpy()
@@ -127,14 +131,6 @@ def _checked_inputs(inputs: Any, batch_first: bool, max_lag: int) -> Tensor:
     if x.shape[1] <= max_lag:
         raise ValueError(f"max_lag must be below the sequences' {x.shape[1]} steps, got {max_lag}")
     return x
-
-
-def _check_rows(rows: int, size: int) -> None:
-    if rows < 2 * (size + 1):
-        raise ValueError(
-            f"{rows} steps are too few to fit a read-out of {size} state variables: pass more or longer "
-            "sequences, or lower max_lag"
-        )
 
 
 def _held_out_sums(states: Array, drive: Array) -> tuple[Array, int]:

@@ -17,14 +17,12 @@ from ..adapter.model import adapt
 from ..adapter.preserving import preserved, random_state_kept
 from ..devices import to_device
 from ..training.batches import Batch, fresh_batches
-from ..training.loop import Checkpoints, train
+from ..training.loop import Checkpoints, LossHistory, train
 from ..training.optimizers import make_optimizer
 
 BATCH_SIZE = 32
 _LOOKS = 30
 _TEST_BATCHES = 16
-
-Curve = tuple[float | None, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class RecallTask:
 
     @property
     def lengths(self) -> range:
-        """10 to 15, or six longer ones. A net that knew the length could store one number and count."""
+        """10 to 15, or six longer ones. With one length, a net could count steps and store a single number."""
         shortest = max(10, self.furthest)
         return range(shortest, shortest + 6)
 
@@ -144,8 +142,8 @@ def train_recall(
     )
     validation = each_length()
 
-    def look(step: int) -> None:
-        curves[looks.index(step)] = errors(validation)
+    def look(history: LossHistory) -> None:
+        curves[looks.index(history.steps[-1])] = errors(validation)
 
     history = train(
         nets,
@@ -155,7 +153,7 @@ def train_recall(
         loss=lambda model, batch: _errors(model, batch).sum(),
         schedule=lambda step: min(1, 4 * (1 - step / steps)),
         every=every,
-        callback=lambda history: look(history.steps[-1]),
+        callback=look,
         checkpoints=checkpoints,
         progress=progress,
     )
@@ -169,7 +167,7 @@ def _errors(nets: nn.Module, batch: Batch) -> Tensor:
     return (nets(batch[0]) - batch[1]).abs().mean(1)
 
 
-def _finite(values: Tensor) -> Curve:
+def _finite(values: Tensor) -> tuple[float | None, ...]:
     return tuple(value if math.isfinite(value) else None for value in values.tolist())
 
 
@@ -185,7 +183,7 @@ def _fresh(model: nn.Module | Callable[[], nn.Module]) -> nn.Module:
 
 
 class _LastOutput(nn.Module):
-    """A user's model as the only one of the nets that `train_recall` takes."""
+    """Gives a user's model the shapes that `train_recall` expects: (1, batch, time) -> (1, batch)."""
 
     def __init__(self, model: nn.Module, batch_first: bool) -> None:
         super().__init__()

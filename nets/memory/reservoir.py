@@ -60,10 +60,8 @@ class EchoStateNetwork(nn.Module):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        self.input_size, units = (
-            check_count("input_size", input_size),
-            check_count("hidden_size", hidden_size),
-        )
+        self.input_size = check_count("input_size", input_size)
+        units = check_count("hidden_size", hidden_size)
         for name, share in (("density", density), ("leak", leak)):
             if check_positive(name, share) > 1:
                 raise ValueError(f"{name} is a share, so it must be at most 1, got {share!r}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -54,25 +55,23 @@ class Search:
 
     @property
     def raced(self) -> int:
-        """The number of tuning runs."""
+        """The number of runs that choose the learning rate: one for each, if there are several."""
         return len(self.learning_rates) if len(self.learning_rates) > 1 else 0
 
     def pending(self, done: Sequence[LearningCurve]) -> list[RunLimits]:
         """The trials that can run side by side after those `done`, which are in the order given here."""
+        trial = partial(RunLimits, threshold=self.threshold, batch_size=self.batch_size, every=self.every)
         first_seed = self.seed * (self.repeats + 1)
         if len(done) < self.raced:
             to_beat = min((run.n for run in done if run.reached), default=self.max_prompts)
-            return [self._trial(self.learning_rates[len(done)], first_seed, to_beat)]
+            return [trial(self.learning_rates[len(done)], first_seed, max_prompts=to_beat)]
         # The winner of a race was in part lucky, so its seed is not among those reported.
         rate = min(done[: self.raced], key=_rank).learning_rate if self.raced else self.learning_rates[0]
         repeats = range(len(done) - self.raced, self.repeats)
-        return [self._trial(rate, first_seed + 1 + repeat, self.max_prompts) for repeat in repeats]
+        return [trial(rate, first_seed + 1 + repeat, max_prompts=self.max_prompts) for repeat in repeats]
 
     def result(self, done: Sequence[LearningCurve]) -> SampleComplexity:
         return SampleComplexity.of(done[self.raced :], done[: self.raced], self.threshold)
-
-    def _trial(self, rate: float, seed: int, max_prompts: int) -> RunLimits:
-        return RunLimits(rate, seed, self.threshold, max_prompts, self.batch_size, self.every)
 
 
 def _rank(run: LearningCurve) -> tuple[float, bool, float]:

@@ -201,7 +201,7 @@ def mle(z: Array, confidence: float) -> TailFit:
 
 
 def _walk(z: Array, drop: float) -> dict[int, Array]:
-    """From the ECF's estimate, go down and then up until two nodes lie `drop` below the best."""
+    """Maximise at the α nodes each side of the ECF's estimate, until two lie `drop` below the best."""
     alpha, scale = (value.item() for value in fit_line(z[None]))
     first = min(int(np.argmin(np.abs(_NODES - alpha))), _GAUSSIAN - 1)
     found = {first: _maximise(z, _NODES[first], np.array([0.0, math.log(scale)]))}

@@ -87,16 +87,12 @@ def judge(z: Array, blocks: tuple[BlockSum, ...], drift_p: float, fit_p: float) 
     plain, last, n = blocks[0].alpha, blocks[-1], z.size
     moves = f"α goes from {plain:.2f} to {last.alpha:.2f} in sums of {last.size}"
     if drift_p <= _DRIFT_LEVEL:
-        return (
-            "not_stable",
-            f"Sums have lighter tails than single values, unlike a stable law: {moves}.{_what_remains(blocks)}",
-        )
+        reason = f"Sums have lighter tails than single values, unlike a stable law: {moves}."
+        return "not_stable", reason + _what_remains(blocks)
     if fit_p <= _FIT_LEVEL:
         after = f"; {moves}" if last.size > 1 else ""
-        return (
-            "not_stable",
-            f"No symmetric stable law fits, not even a Gaussian (p ≤ {_FIT_LEVEL}){after}.{_what_remains(blocks)}",
-        )
+        reason = f"No symmetric stable law fits, not even a Gaussian (p ≤ {_FIT_LEVEL}){after}."
+        return "not_stable", reason + _what_remains(blocks)
     if slope_interval(plain, n, 1, 0.99)[1] == 2:
         return _judge_gaussian(z, plain)
     if last.size < _TELLING_BLOCK:
@@ -151,7 +147,7 @@ _COARSE_SHARE = 0.05
 
 
 def cautions(values: Array, z: Array, verdict: Verdict) -> tuple[str, ...]:
-    """A sentence for each sign. `z` are the `values`, standardised."""
+    """Warn of values that look dependent, of changing size, unsigned or rounded. `z` is them standardised."""
     notes = []
     if _follows_itself(z > 0):
         notes.append(
@@ -178,7 +174,7 @@ def cautions(values: Array, z: Array, verdict: Verdict) -> tuple[str, ...]:
 
 
 def _follows_itself(marks: np.ndarray) -> bool:
-    """Whether neighbouring marks are correlated. Marks, unlike the values, have a variance."""
+    """Whether a series of booleans is autocorrelated. Unlike heavy-tailed values, booleans have a variance."""
     centred = marks - marks.mean()
     least = max(_FAR / math.sqrt(marks.size), _LEAST_CORRELATION)
     return bool(abs(centred[1:] @ centred[:-1]) > least * (centred @ centred))

@@ -21,16 +21,17 @@ _OWN = "none: a check of this project's formula"
 
 
 def judge(results: MemoryResults) -> list[Claim]:
-    rnns = results.of_cell("rnn")
+    rnns, grus, lstms = map(results.of_cell, ("rnn", "gru", "lstm"))
+    large = [run for run in rnns if run.limit >= FAR[-1]]
     return [
         _reach(rnns),
         _not_beyond(rnns, "Tanh RNNs"),
-        _not_beyond(results.of_cell("gru"), "GRUs"),
-        _not_beyond(results.of_cell("lstm"), "LSTMs"),
-        _near_first(rnns),
-        _stalls(rnns),
-        _slower(rnns, results.of_cell("gru"), "GRUs"),
-        _slower(rnns, results.of_cell("lstm"), "LSTMs"),
+        _not_beyond(grus, "GRUs"),
+        _not_beyond(lstms, "LSTMs"),
+        _near_first(large),
+        _stalls(large),
+        _slower(rnns, grus, "GRUs"),
+        _slower(rnns, lstms, "LSTMs"),
         _bounded(results),
         _total_is_rank(results.linear),
         _cycle(results.linear),
@@ -83,14 +84,8 @@ def _curve(recall: Recall, position: int) -> list[float]:
 
 def _steps_to_learn(run: StackRun, positions: Sequence[int]) -> float:
     """The median over seeds and positions of the first step with a low enough error, or infinity."""
-    return median(
-        next(
-            (step for step, error in zip(recall.steps, _curve(recall, p), strict=True) if error < LEARNT),
-            math.inf,
-        )
-        for recall in run.seeds
-        for p in positions
-    )
+    curves = (zip(recall.steps, _curve(recall, p), strict=True) for recall in run.seeds for p in positions)
+    return median(next((step for step, error in curve if error < LEARNT), math.inf) for curve in curves)
 
 
 def _steps(count: float) -> str:
@@ -98,11 +93,7 @@ def _steps(count: float) -> str:
 
 
 def _near_first(runs: Sequence[StackRun]) -> Claim:
-    times = {
-        run.shape: (_steps_to_learn(run, NEAR), _steps_to_learn(run, FAR))
-        for run in runs
-        if run.limit >= FAR[-1]
-    }
+    times = {run.shape: (_steps_to_learn(run, NEAR), _steps_to_learn(run, FAR)) for run in runs}
     parts = [f"{shape}: {_steps(near)} against {_steps(far)}" for shape, (near, far) in times.items()]
     return Claim(
         "An RNN learns the near positions first",
@@ -117,7 +108,7 @@ def _near_first(runs: Sequence[StackRun]) -> Claim:
 def _stalls(runs: Sequence[StackRun]) -> Claim:
     low, high = PLATEAU
     shares, parts = [], []
-    for run in (run for run in runs if run.limit >= FAR[-1]):
+    for run in runs:
         curves = np.array([_curve(recall, position) for recall in run.seeds for position in FAR])
         shares.append(float(np.median(((low <= curves) & (curves <= high)).mean(1))))
         parts.append(f"{run.shape}: {shares[-1]:.0%} of training, ending at {np.median(curves[:, -1]):.3f}")

@@ -1,7 +1,5 @@
 """The figures of the memory study."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -91,18 +89,10 @@ def linear_figure(runs: Sequence[LinearRun]) -> Figure:
     result, axes = style.figure(math.ceil(len(runs) / 2), 2, sharey=True, squeeze=False)
     for ax, run in zip(axes.flat, runs, strict=False):
         ax.plot(run.exact, color=style.INK, linewidth=1.2, label=f"exact: {sum(run.exact):.1f}")
-        ax.plot(
-            run.textbook,
-            color=style.PALETTE[1],
-            linestyle=(0, (4, 2)),
-            label=f"textbook: {sum(run.textbook):.1f}",
-        )
-        ax.plot(
-            run.measured.per_lag,
-            markevery=math.ceil(len(run.exact) / 45),
-            label=f"measured: {run.measured.total:.1f}",
-            **marks.dots(style.PALETTE[0], "o", size=3.2),
-        )
+        textbook, measured = f"textbook: {sum(run.textbook):.1f}", f"measured: {run.measured.total:.1f}"
+        ax.plot(run.textbook, color=style.PALETTE[1], linestyle=(0, (4, 2)), label=textbook)
+        dots = marks.dots(style.PALETTE[0], "o", size=3.2)
+        ax.plot(run.measured.per_lag, markevery=math.ceil(len(run.exact) / 45), label=measured, **dots)
         capacity_axes(ax)
         ax.set_title(f"{style.literal(run.kind).capitalize()}, {run.units} units, rank {run.rank}")
         ax.legend(loc="upper right")
@@ -165,6 +155,7 @@ def stored_and_detected_figure(runs: Sequence[AuditedRun]) -> Figure:
 
 
 def _needs(ax: Axes, run: AuditedRun, look: style.Look) -> None:
+    """Draw the sequences that it takes to detect each lag, with lower bounds as hollow triangles."""
     needs = [need for need in map(run.audit.sequences_needed, run.audit.lags) if need.n is not None]
     known = [need for need in needs if need.status == Status.RESOLVED]
     bounds = [need for need in needs if need.status != Status.RESOLVED]

@@ -1,6 +1,5 @@
 """The jobs of the memory study. They measure, and judge nothing."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +12,7 @@ from ...nets.training.batches import fresh_batches
 from ...nets.training.loop import train
 from ...nets.training.losses import held_out_error
 from ...nets.training.optimizers import make_optimizer
+from ...nets.training.snapshots import to_arrays
 from ...nets.training.tasks import MultiLagTask
 from ...records.memory import Recall
 from ...records.storage.job_result import JobResult
@@ -24,7 +24,7 @@ from .stacks import Stacks
 
 
 def train_stacks(plan: StackPlan, context: JobContext) -> JobResult:
-    """Every position up to the number of cells, and at least two past the limit."""
+    """Train a net to recall each position up to the number of cells, and at least two past the limit."""
     limit = recall_limit(plan.units, plan.layers)
     furthest = max(limit + 2, plan.units * plan.layers)
     task = RecallTask(tuple(range(1, furthest + 1)) * plan.repeats, furthest)
@@ -54,7 +54,7 @@ def measure_linear(plan: LinearPlan, context: JobContext) -> JobResult:
     )
     measured = memory_capacity(net.to(context.device), max_lag=max_lag, seed=plan.seed)
     run = LinearRun(plan.kind, plan.units, exact.total, exact.per_lag, tuple(textbook), formula, measured)
-    return JobResult(run, weights=_weights(net))
+    return JobResult(run, weights=to_arrays(net.state_dict()))
 
 
 def _linear_reservoir(plan: LinearPlan) -> EchoStateNetwork:
@@ -98,7 +98,7 @@ def store_and_detect(plan: AuditedPlan, context: JobContext) -> JobResult:
     capacity = memory_capacity(net, x, max_lag=plan.max_lag, seed=plan.seed)
     audited = audit(net, x, y, lags=range(1, plan.max_lag + 1), truncation=False, seed=plan.seed)
     run = AuditedRun(plan.cell, plan.units, plan.task_lags, loss, capacity, audited)
-    return JobResult(run, weights=_weights(net))
+    return JobResult(run, weights=to_arrays(net.state_dict()))
 
 
 def _trained(plan: AuditedPlan, task: MultiLagTask, length: int, context: JobContext) -> nn.Module:
@@ -131,7 +131,3 @@ class _Regressor(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.readout(self.recurrence(x)[0])
-
-
-def _weights(net: nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy() for name, tensor in net.state_dict().items()}

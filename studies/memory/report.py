@@ -15,7 +15,6 @@ from .results import AuditedRun, MemoryResults, StackRun
 
 _SHAPES_IN_A_FIGURE = 5
 
-
 read = reader(MemoryResults)
 
 
@@ -31,19 +30,16 @@ def _recall(results: MemoryResults) -> Section:
         "and faint dots are the seeds. The limit is N - (l-1), for l layers of N cells in all."
     )
     panels = [Panel("recall", figures.limit_figure(results.stacks), caption), *_learning(results.stacks)]
-    nets = [
+    limits = pd.DataFrame(map(_limit_row, results.stacks))
+    nets = pd.DataFrame(
         _stack(run) | {"seed": seed, "position": position, "error": error}
         for run in results.stacks
         for seed, recall in enumerate(run.seeds)
         for position, error in zip(recall.positions, recall.errors, strict=True)
-    ]
+    )
     tables = [
-        ReportTable(
-            "limits",
-            pd.DataFrame(map(_limit_row, results.stacks)),
-            "The furthest position that each shape learnt.",
-        ),
-        ReportTable("recall", pd.DataFrame(nets), "Each net's error on fresh sequences.", folded=True),
+        ReportTable("limits", limits, "The furthest position that each shape learnt."),
+        ReportTable("recall", nets, "Each net's error on fresh sequences.", folded=True),
     ]
     return Section("Recall against the limit", [results.recipe], panels, tables)
 
@@ -85,28 +81,15 @@ def _linear(results: MemoryResults) -> Section:
         "The capacity of linear reservoirs by three routes. The legends give the totals over the lags drawn. The "
         "doubled reservoir is two copies of one, so its rank is half its size."
     )
-    rows = [
-        {
-            "reservoir": run.kind,
-            "units": run.units,
-            "rank": run.rank,
-            "exact": sum(run.exact),
-            "textbook": sum(run.textbook),
-            "measured": run.measured.total,
-            "low": run.measured.low,
-            "high": run.measured.high,
-        }
+    rows = pd.DataFrame(
+        {"reservoir": run.kind, "units": run.units, "rank": run.rank}
+        | {"exact": sum(run.exact), "textbook": sum(run.textbook)}
+        | {"measured": run.measured.total, "low": run.measured.low, "high": run.measured.high}
         for run in results.linear
-    ]
-    table = ReportTable(
-        "linear", pd.DataFrame(rows), "Total capacities, with the 95% interval of the measured one."
     )
-    return Section(
-        "Linear reservoirs",
-        [text],
-        [Panel("linear", figures.linear_figure(results.linear), caption)],
-        [table],
-    )
+    table = ReportTable("linear", rows, "Total capacities, with the 95% interval of the measured one.")
+    panel = Panel("linear", figures.linear_figure(results.linear), caption)
+    return Section("Linear reservoirs", [text], [panel], [table])
 
 
 def _echoes(results: MemoryResults) -> Section:
@@ -154,12 +137,9 @@ def _stored_and_detected(results: MemoryResults) -> Section:
         for run in results.audited
         for need in map(run.audit.sequences_needed, run.audit.lags)
     ]
+    by_net = pd.DataFrame(map(_audited_row, results.audited))
     tables = [
-        ReportTable(
-            "audited",
-            pd.DataFrame(map(_audited_row, results.audited)),
-            "How far back each net stores and detects.",
-        ),
+        ReportTable("audited", by_net, "How far back each net stores and detects."),
         ReportTable("stored-and-detected", pd.DataFrame(by_lag), "The same, lag by lag.", folded=True),
     ]
     panel = Panel("stored-and-detected", figures.stored_and_detected_figure(results.audited), caption)

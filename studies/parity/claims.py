@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from statistics import mean, median
+from typing import TypeVar
 
 from statsmodels.stats.weightstats import DescrStatsW
 
 from ...records.claims import Claim, all_pass, decide
 from .results import FITTED, NetRun, ParityResults, TransformerRun
+
+Run = TypeVar("Run")
+Test = Callable[[Run], tuple[bool, str]]
+"""Whether one run meets a criterion, and what was measured in words."""
 
 CHANCE = 0.65
 HALF_CHANCE_LOSS = 0.125
@@ -17,32 +22,28 @@ _ALIKE = f"each net is right on all the longest test words, its automaton is equ
 
 
 def judge(results: ParityResults) -> list[Claim]:
-    nets = results.of_kind("relu")
+    nets, starved = results.of_kind("relu"), results.of_kind("starved")
     return [
         _generalises(nets),
         _two_states(nets),
-        _starved_fails(results.of_kind("starved")),
-        _starved_at_chance(results.of_kind("starved")),
+        _starved_fails(starved),
+        _starved_at_chance(starved),
         _losses_fall_together(nets),
         _states_collapse(nets),
         _merged_pairs_agree(nets),
         _longer_words_merge(nets),
         _more_data(results.phase),
         _smaller_gain(results.phase),
-        _alike(results.of_kind("tanh"), "Tanh nets behave alike", "the same pattern as with ReLU"),
-        _alike(
-            results.of_kind("stepped"), "A step in the read-out leaves the pattern", "the same, but noisier"
-        ),
-        _alike(results.of_kind("random"), "Random automata are learnt alike", "the same, for up to 7 states"),
+        _alike(results, "tanh", "Tanh nets behave alike", "the same pattern as with ReLU"),
+        _alike(results, "stepped", "A step in the read-out leaves the pattern", "the same, but noisier"),
+        _alike(results, "random", "Random automata are learnt alike", "the same, for up to 7 states"),
         *_transformers(results.transformers),
         *_interaction(results),
         *(_real_pairs(nets, agreeing) for agreeing in (True, False)),
     ]
 
 
-def _each_net(
-    claim: str, paper: str, criterion: str, runs: Sequence[NetRun], test: Callable[[NetRun], tuple[bool, str]]
-) -> Claim:
+def _each_net(claim: str, paper: str, criterion: str, runs: Sequence[NetRun], test: Test[NetRun]) -> Claim:
     """A claim about trained nets. One that never fitted its training words can't bear on it, and is counted."""
     outcomes = [test(run) for run in runs if run.train_accuracy >= FITTED]
     parts = [text for _, text in outcomes]
@@ -77,9 +78,8 @@ def _collapses(run: NetRun) -> tuple[bool, str]:
 def _generalises(runs: Sequence[NetRun]) -> Claim:
     claim = "A net trained on short words is right on far longer ones"
     paper = "trained up to length 10, right at 10,000"
-    return _each_net(
-        claim, paper, "each net is right on all 200 words of the greatest test length", runs, _right
-    )
+    criterion = "each net is right on all 200 words of the greatest test length"
+    return _each_net(claim, paper, criterion, runs, _right)
 
 
 def _two_states(runs: Sequence[NetRun]) -> Claim:
@@ -110,17 +110,11 @@ def _starved_at_chance(runs: Sequence[NetRun]) -> Claim:
 
 def _losses_fall_together(runs: Sequence[NetRun]) -> Claim:
     def test(run: NetRun) -> tuple[bool, str]:
-        high = [
-            max(
-                (
-                    look.step
-                    for look in run.looks
-                    if (loss := look.losses[at]) is None or loss > HALF_CHANCE_LOSS
-                ),
-                default=0,
-            )
-            for at in range(len(run.loss_lengths))
-        ]
+        high = [0] * len(run.loss_lengths)  # For each length, the last step with a high loss.
+        for look in run.looks:
+            for at, loss in enumerate(look.losses):
+                if loss is None or loss > HALF_CHANCE_LOSS:
+                    high[at] = look.step
         if max(high) == run.looks[-1].step:
             return False, "a loss never fell"
         return min(high) > 0 and min(high) >= 0.75 * max(high), f"steps {min(high):,} to {max(high):,}"
@@ -160,19 +154,19 @@ def _longer_words_merge(runs: Sequence[NetRun]) -> Claim:
     return _each_net("Longer words merge more readily", "mergers need C < N·G^(n-m)", criterion, runs, test)
 
 
-def _alike(runs: Sequence[NetRun], claim: str, paper: str) -> Claim:
+def _alike(results: ParityResults, kind: str, claim: str, paper: str) -> Claim:
     def test(run: NetRun) -> tuple[bool, str]:
         outcomes = _right(run), _equivalent(run), _collapses(run)
         return all(passed for passed, _ in outcomes), ", ".join(text for _, text in outcomes)
 
-    return _each_net(claim, paper, _ALIKE, runs, test)
+    return _each_net(claim, paper, _ALIKE, results.of_kind(kind), test)
 
 
 def _more_data(phase: Sequence[NetRun]) -> Claim:
     gain = min(run.gain for run in phase)
-    scores = [(run.fraction, run.accuracies[-1]) for run in phase if run.gain == gain and not run.reason]
+    runs = [run for run in phase if run.gain == gain and not run.reason]
     ends = min(run.fraction for run in phase), max(run.fraction for run in phase)
-    few, many = ([score for fraction, score in scores if fraction == end] for end in ends)
+    few, many = ([run.accuracies[-1] for run in runs if run.fraction == end] for end in ends)
     claim, paper = "Accuracy jumps as the data grow", "from 0.5 to 1 at length 100"
     criterion = (
         f"at the smallest gain, the mean accuracy is at most {CHANCE} with the fewest words and at least {FITTED} "
@@ -180,13 +174,13 @@ def _more_data(phase: Sequence[NetRun]) -> Claim:
     )
     if not few or not many:
         return Claim(claim, paper, criterion, "the nets diverged", "inconclusive")
-    unfitted = sum(run.train_accuracy < FITTED for run in phase if run.gain == gain and not run.reason)
-    between = sum(CHANCE < score < 0.95 for _, score in scores)
+    unfitted = sum(run.train_accuracy < FITTED for run in runs)
+    between = sum(CHANCE < run.accuracies[-1] < 0.95 for run in runs)
     measured = (
         f"{mean(few):.2f} with {ends[0]:.0%} of the words, {mean(many):.2f} with {ends[1]:.0%}; "
-        f"{between} of {len(scores)} nets in between; {unfitted} did not fit their training words"
+        f"{between} of {len(runs)} nets in between; {unfitted} did not fit their training words"
     )
-    verdict = all_pass([mean(few) <= CHANCE, mean(many) >= FITTED, between <= len(scores) / 4])
+    verdict = all_pass([mean(few) <= CHANCE, mean(many) >= FITTED, between <= len(runs) / 4])
     return Claim(claim, paper, criterion, measured, verdict)
 
 
@@ -211,9 +205,7 @@ def _smaller_gain(phase: Sequence[NetRun]) -> Claim:
 
 
 def _transformers(runs: Sequence[TransformerRun]) -> list[Claim]:
-    def claim(
-        kind: str, words: Sequence[str], test: Callable[[TransformerRun], tuple[bool, str]]
-    ) -> list[Claim]:
+    def each(kind: str, claim: str, paper: str, criterion: str, test: Test[TransformerRun]) -> list[Claim]:
         passed, texts = [], []
         for run in (run for run in runs if run.kind == kind):
             if run.reason or run.looks[-1].train_accuracy < FITTED:
@@ -222,7 +214,7 @@ def _transformers(runs: Sequence[TransformerRun]) -> list[Claim]:
             outcome, text = test(run)
             passed.append(outcome)
             texts.append(text)
-        return [Claim(words[0], words[1], words[2], "; ".join(texts), all_pass(passed))] if texts else []
+        return [Claim(claim, paper, criterion, "; ".join(texts), all_pass(passed))] if texts else []
 
     def at_chance(run: TransformerRun) -> tuple[bool, str]:
         text = f"training accuracy {run.looks[-1].train_accuracy:.3f}, and {run.accuracies[-1]:.2f}"
@@ -238,17 +230,13 @@ def _transformers(runs: Sequence[TransformerRun]) -> list[Claim]:
 
     fitted = "each Transformer that fits its training words"
     parity = "A Transformer does not generalise on parity", "no generalisation"
-    states = (
-        "On modular subtraction, a Transformer ends with more hidden states",
-        "more, without weight decay",
-    )
+    states = "On modular subtraction, a Transformer ends with more hidden states"
+    more = f"{fitted} ends with more states than it began with"
     attention = "Its attention patterns rise in number and then fall", "a rise, then a fall"
     return [
-        *claim(
-            "parity", (*parity, f"{fitted} scores at most {CHANCE} at the greatest test length"), at_chance
-        ),
-        *claim("subtraction", (*states, f"{fitted} ends with more states than it began with"), more_states),
-        *claim("subtraction", (*attention, f"in {fitted}, {_COLLAPSE}"), patterns),
+        *each("parity", *parity, f"{fitted} scores at most {CHANCE} at the greatest test length", at_chance),
+        *each("subtraction", states, "more, without weight decay", more, more_states),
+        *each("subtraction", *attention, f"in {fitted}, {_COLLAPSE}", patterns),
     ]
 
 

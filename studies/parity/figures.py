@@ -1,6 +1,7 @@
 """The figures of the parity study."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from statistics import mean
 
 import numpy as np
@@ -18,27 +19,19 @@ KINDS = {
     "random": "random automata",
     "starved": "data-starved",
 }
-_COLOURS = dict(zip([*KINDS, "transformer"], style.PALETTE, strict=False))
 
 
 def accuracy_figure(nets: Sequence[NetRun], transformers: Sequence[TransformerRun]) -> Figure:
     """Accuracy against length, with a panel for each kind of net, since most would lie on one line."""
-    groups: dict[str, Sequence[NetRun | TransformerRun]] = {
-        kind: [run for run in nets if run.kind == kind] for kind in KINDS
-    }
+    groups: list[Sequence[NetRun | TransformerRun]]
+    groups = [*([run for run in nets if run.kind == kind] for kind in KINDS), transformers]
     figure, axes = style.figure(2, 3, height=3.8, sharex=True, sharey=True)
-    for ax, (kind, runs) in zip(axes.flat, (groups | {"transformer": transformers}).items(), strict=True):
+    names = [*KINDS.values(), "Transformer"]
+    for ax, name, runs, colour in zip(axes.flat, names, groups, style.PALETTE, strict=False):
         ax.axhline(0.5, color=style.GREY, linewidth=0.7, linestyle=":")
-        for run, marker in zip(runs, style.MARKERS * len(runs), strict=False):
-            ax.plot(
-                run.test_lengths,
-                run.accuracies,
-                color=_COLOURS[kind],
-                marker=marker,
-                fillstyle="none",
-                linewidth=1,
-            )
-        ax.set(title=f"{KINDS.get(kind, 'Transformer')} ({len(runs)})", ylim=(-0.05, 1.05))
+        for run, marker in zip(runs, cycle(style.MARKERS)):
+            ax.plot(run.test_lengths, run.accuracies, color=colour, marker=marker, fillstyle="none", lw=1)
+        ax.set(title=f"{name} ({len(runs)})", ylim=(-0.05, 1.05))
         style.log_axis(ax, "x")
     figure.supxlabel("length of the test words")
     figure.supylabel("accuracy")
@@ -46,18 +39,15 @@ def accuracy_figure(nets: Sequence[NetRun], transformers: Sequence[TransformerRu
 
 
 def training_figure(runs: Sequence[NetRun]) -> Figure:
-    """The first net's losses; every net's states, and how rightly it merges them."""
+    """The first net's losses; every net's states, and whether the words that share a state should."""
     figure, ((losses, states), (rightly, lengths)) = style.figure(2, 2)
     _losses(losses, runs[0])
     losses.set(title=f"Losses (seed {runs[0].seed})", ylabel="mean squared error")
     losses.legend()
     for run in runs:
-        steps = [look.step for look in run.looks]
-        states.plot(steps, [look.states for look in run.looks], label=f"seed {run.seed}")
-        rightly.plot(
-            steps,
-            style.floats(look.merged_rightly / look.merged if look.merged else None for look in run.looks),
-        )
+        states.plot(run.steps, [look.states for look in run.looks], label=f"seed {run.seed}")
+        shares = (look.merged_rightly / look.merged if look.merged else None for look in run.looks)
+        rightly.plot(run.steps, style.floats(shares))
         lengths.plot(np.arange(len(run.merged_by_length)) + 2, style.floats(run.merged_by_length), marker="o")
     states.set(title="Distinct states", ylabel="among the training words")
     style.log_axis(states, "y")
@@ -72,12 +62,11 @@ def training_figure(runs: Sequence[NetRun]) -> Figure:
 
 
 def _losses(ax: Axes, run: NetRun) -> None:
-    steps = [look.step for look in run.looks]
     for at, (length, dashes) in enumerate(zip(run.loss_lengths, ("-", "--", ":"), strict=False)):
         values = style.positive(look.losses[at] for look in run.looks)
-        ax.plot(steps, values, dashes, color=style.PALETTE[3 + at], label=f"length {length:,}")
+        ax.plot(run.steps, values, dashes, color=style.PALETTE[3 + at], label=f"length {length:,}")
     train = style.positive(look.train_loss for look in run.looks)
-    ax.plot(steps, train, color=style.INK, linewidth=0.9, label="training")
+    ax.plot(run.steps, train, color=style.INK, linewidth=0.9, label="training")
     style.log_axis(ax, "y")
     ax.set_ylim(max(1e-8, np.nanmin(train, initial=0.1) / 3), 10)
 
@@ -86,23 +75,13 @@ def variants_figure(nets: Sequence[NetRun]) -> Figure:
     kinds = [kind for kind in KINDS if kind != "relu"]
     figure, axes = style.figure(2, len(kinds), height=4, sharex="col", sharey="row")
     for kind, (losses, states) in zip(kinds, axes.T, strict=True):
-        for run, colour in zip(
-            (run for run in nets if run.kind == kind), style.PALETTE * len(nets), strict=False
-        ):
-            steps = [look.step for look in run.looks]
-            losses.plot(
-                steps, style.positive(look.train_loss for look in run.looks), color=colour, linewidth=0.8
-            )
-            losses.plot(
-                steps,
-                style.positive(look.losses[-1] for look in run.looks),
-                "--",
-                color=colour,
-                linewidth=1.1,
-            )
-            states.plot(
-                steps, [look.states for look in run.looks], color=colour, label=f"{run.task.states} states"
-            )
+        for run, colour in zip((run for run in nets if run.kind == kind), cycle(style.PALETTE)):
+            train = style.positive(look.train_loss for look in run.looks)
+            validation = style.positive(look.losses[-1] for look in run.looks)
+            counts = [look.states for look in run.looks]
+            losses.plot(run.steps, train, color=colour, linewidth=0.8)
+            losses.plot(run.steps, validation, "--", color=colour, linewidth=1.1)
+            states.plot(run.steps, counts, color=colour, label=f"{run.task.states} states")
         losses.set_title(KINDS[kind])
         states.set_xlabel("step")
         if kind == "random":
@@ -164,13 +143,9 @@ def transformer_figure(runs: Sequence[TransformerRun]) -> Figure:
         patterns.plot(steps, [look.patterns for look in run.looks], color=colour)
     accuracy.set(title="Accuracy", xlabel="step", ylim=(0, 1.04))
     accuracy.legend()
+    words = runs[0].words
     for ax, title in ((states, "Hidden states"), (patterns, "Attention patterns")):
-        ax.set(
-            title=title,
-            xlabel="step",
-            ylabel=f"distinct, of {runs[0].words:,}",
-            ylim=(0, 1.04 * runs[0].words),
-        )
+        ax.set(title=title, xlabel="step", ylabel=f"distinct, of {words:,}", ylim=(0, 1.04 * words))
     return figure
 
 
@@ -185,18 +160,14 @@ def cases_figure(cases: Sequence[ModelCase]) -> Figure:
 
 
 def pairs_figure(chosen: Sequence[tuple[NetRun, Pair]]) -> Figure:
-    """A row for each pair, with its x, y and w."""
+    """A row for each pair of words, with the x, y and w of `theory.Interaction` in the net and in the model."""
     figure, axes = style.figure(len(chosen), 3, height=0.5 + 2 * len(chosen), squeeze=False)
+    net, model = style.PALETTE[:2]
     for (run, pair), row in zip(chosen, axes, strict=True):
-        steps = [look.step for look in run.looks]
         for at, (ax, name) in enumerate(zip(row, ("distance x", "gap in predictions y", "w"), strict=True)):
-            ax.plot(
-                steps, style.floats(pair.course[at]), "o", color=style.PALETTE[0], markersize=2, label="net"
-            )
+            ax.plot(run.steps, style.floats(pair.course[at]), "o", color=net, markersize=2, label="net")
             if pair.model:
-                ax.plot(
-                    steps[pair.start :], style.floats(pair.model[at]), color=style.PALETTE[1], label="model"
-                )
+                ax.plot(run.steps[pair.start :], style.floats(pair.model[at]), color=model, label="model")
             ax.set(xlabel="step", ylabel=name)
         relation = "differ" if pair.target_gap else "agree"
         row[0].set_title(style.literal(f"{pair.words[0]} and {pair.words[1]} {relation}"))

@@ -26,12 +26,12 @@ from ...nets.training.snapshots import to_arrays
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import JobContext
 from . import learning
+from .learning import CLASSES
 from .models import WordRNN, WordTransformer
 from .pairs import PairWatch
 from .plan import NetPlan, TransformerPlan
 from .results import Machine, NetRun, Observation, TransformerLook, TransformerRun
 
-CLASSES = 2
 _VALIDATION_WORDS = 64
 
 
@@ -41,7 +41,7 @@ def train_net(plan: NetPlan, context: JobContext) -> JobResult:
     options: dict[str, Any] = {"activation": plan.activation, "gain": plan.gain, "jump": plan.jump}
     net = WordRNN(plan.task.symbols, plan.units, CLASSES, seed=plan.seed, **options).to(context.device)
     watch = _Watch(net, tree, plan, context.device)
-    history = _descend(net, tree, chosen, plan, watch if plan.looks else None, context)
+    history = _descend(net, tree, chosen, plan, watch, context)
     run = NetRun(plan.kind, plan.seed, plan.task, plan.gain, plan.fraction, plan.max_length, history.reason)
     run = replace(run, loss_lengths=plan.loss_lengths, looks=tuple(watch.looks))
     states, outputs = _evaluate(net, tree)
@@ -59,47 +59,37 @@ def train_net(plan: NetPlan, context: JobContext) -> JobResult:
             run,
             machine=_machine(net, plan),
             merged_by_length=tuple(_merged(tree, clusters, n) for n in range(2, plan.max_length + 1)),
-            pairs=watch.pairs.fitted([look.step for look in run.looks]),
+            pairs=watch.pairs.fitted(run.steps),
         )
     return JobResult(run, weights=to_arrays(net.state_dict()))
 
 
 def _descend(
-    net: WordRNN,
-    tree: WordTree,
-    chosen: np.ndarray,
-    plan: NetPlan,
-    watch: Callable[[LossHistory], None] | None,
-    context: JobContext,
+    net: WordRNN, tree: WordTree, chosen: np.ndarray, plan: NetPlan, watch: "_Watch", context: JobContext
 ) -> LossHistory:
-    loss: Callable[[Any, Any], torch.Tensor]
+    loss: Callable[[Any, Any], torch.Tensor] = learning.last_loss
     if plan.batch_size is None:
-        batches, steps = learning.whole_tree(tree, chosen, CLASSES, context.device), plan.epochs
+        batches, per_epoch = learning.whole_tree(tree, chosen, context.device), 1
         loss = partial(learning.tree_loss, max_length=plan.max_length)
     else:
-        batches = learning.one_length_batches(
-            tree, chosen, CLASSES, context.device, batch_size=plan.batch_size, seed=plan.seed
+        batches, per_epoch = learning.one_length_batches(
+            tree, chosen, context.device, batch_size=plan.batch_size, seed=plan.seed
         )
-        steps, loss = (
-            plan.epochs * learning.batches_per_epoch(tree, chosen, plan.batch_size),
-            learning.last_loss,
-        )
-    optimizer = make_optimizer("sgd", net.parameters(), learning_rate=plan.learning_rate)
-    every = max(1, steps // (plan.looks or 20))
+    steps = plan.epochs * per_epoch
     return train(
         net,
-        optimizer,
+        make_optimizer("sgd", net.parameters(), learning_rate=plan.learning_rate),
         batches,
         steps=steps,
         loss=loss,
-        every=every,
-        callback=watch,
+        every=max(1, steps // (plan.looks or 20)),
+        callback=watch if plan.looks else None,
         progress=context.progress,
     )
 
 
 class _Watch:
-    """The training loop's callback, which keeps a `Observation` each time."""
+    """The training loop's callback, which records the net's losses and clusters of states."""
 
     def __init__(self, net: WordRNN, tree: WordTree, plan: NetPlan, device: torch.device) -> None:
         self.net, self.tree = net, tree
@@ -119,10 +109,8 @@ class _Watch:
         clusters = cluster(states, merging_distance(states))
         losses = (self.net(self.inputs)[:, self.ends] - self.targets).square().mean((0, 2)).tolist()
         merged = pairs_alike(clusters), pairs_alike(clusters, self.tree.futures)
-        count = int(clusters.max()) + 1
-        self.looks.append(
-            Observation(history.steps[-1], history.train_loss[-1], tuple(losses), count, *merged)
-        )
+        step, count = history.steps[-1], int(clusters.max()) + 1
+        self.looks.append(Observation(step, history.train_loss[-1], tuple(losses), count, *merged))
         self.pairs.look(states, outputs)
 
 
@@ -167,16 +155,11 @@ def train_transformer(plan: TransformerPlan, context: JobContext) -> JobResult:
         counts = count_states(states.cpu().numpy()), int(cluster(patterns.cpu().numpy(), TOLERANCE).max()) + 1
         looks.append(TransformerLook(history.steps[-1], float(right[chosen].mean()), test, *counts))
 
+    examples = inputs.cpu().numpy()[chosen], labels[chosen]
     history = train(
         net,
         make_optimizer("adam", net.parameters(), learning_rate=plan.learning_rate),
-        epoch_batches(
-            inputs.cpu().numpy()[chosen],
-            labels[chosen],
-            batch_size=plan.batch_size,
-            seed=plan.seed,
-            device=device,
-        ),
+        epoch_batches(*examples, batch_size=plan.batch_size, seed=plan.seed, device=device),
         steps=plan.steps,
         loss=learning.prefix_loss,
         clip=1.0,

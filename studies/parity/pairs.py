@@ -11,6 +11,8 @@ from ...theory.interaction import Interaction, fit_interaction
 from .results import ModelCase, Pair
 
 _FEWEST_LOOKS = 5
+# Two words, their continuations' rows in the tree, the gaps between the targets there, and each (x, y, w) so far.
+_Followed = tuple[tuple[str, str], np.ndarray, np.ndarray, list[tuple[float, float, float]]]
 
 _CASES = {
     "targets differ": Interaction(x=0.25, y=0.01, w=-0.02, a=0.5, b=0.1, target_gap=1),
@@ -20,7 +22,7 @@ _CASES = {
 
 
 def model_cases() -> tuple[ModelCase, ...]:
-    """The first is the check case. The last time is late enough for each to have settled."""
+    """Integrate the three outcomes until each has settled. The first must end at `claims.CHECK_VALUE`."""
     times = (*np.linspace(0, 60, 61).tolist(), 1000.0)
     return tuple(
         ModelCase(name, times, tuple(case.solve(times)[0].tolist()), case.final_distance, case.merges)
@@ -36,21 +38,20 @@ class PairWatch:
 
     def __init__(self, tree: WordTree, count: int, *, seed: int) -> None:
         words = np.flatnonzero(tree.lengths == tree.max_length // 2)
-        drawn = (
-            streams.WATCHED_PAIRS.generator(seed)
-            .permutation(list(combinations(words, 2)))
-            .reshape(-1, 2)
-            .astype(int)
-        )
+        pairs = streams.WATCHED_PAIRS.generator(seed).permutation(list(combinations(words, 2)))
+        drawn = pairs.reshape(-1, 2).astype(int)
         agree = tree.futures[drawn[:, 0]] == tree.futures[drawn[:, 1]]
-        self._tree, self._pairs = tree, [*drawn[agree][:count], *drawn[~agree][:count]]
-        self._continued = [np.array([tree.continued(word) for word in pair]) for pair in self._pairs]
         targets = np.eye(tree.labels.max() + 1)[tree.labels]
-        self._target_gaps = [np.subtract(*targets[rows]) for rows in self._continued]
-        self._courses: list[list[tuple[float, float, float]]] = [[] for _ in self._pairs]
+        self._pairs: list[_Followed] = []
+        for first, second in (*drawn[agree][:count], *drawn[~agree][:count]):
+            rows = np.array([tree.continued(first), tree.continued(second)])
+            self._pairs.append(
+                ((tree.spell(first), tree.spell(second)), rows, np.subtract(*targets[rows]), [])
+            )
 
     def look(self, states: np.ndarray, outputs: np.ndarray) -> None:
-        for rows, wanted, course in zip(self._continued, self._target_gaps, self._courses, strict=True):
+        """Record each pair's x, y and w, from the net's states and outputs after every word of the tree."""
+        for _, rows, wanted, course in self._pairs:
             gaps = np.subtract(*outputs[rows])
             y = _mean_product(gaps, gaps)
             x = float(np.square(np.subtract(*states[rows[:, 0]])).sum())
@@ -58,15 +59,8 @@ class PairWatch:
 
     def fitted(self, steps: Sequence[int]) -> tuple[Pair, ...]:
         return tuple(
-            _fit(
-                (self._tree.spell(first), self._tree.spell(second)),
-                steps,
-                np.array(course).T,
-                _mean_product(wanted, wanted),
-            )
-            for (first, second), wanted, course in zip(
-                self._pairs, self._target_gaps, self._courses, strict=True
-            )
+            _fit(words, steps, np.array(course).T, _mean_product(wanted, wanted))
+            for words, _, wanted, course in self._pairs
         )
 
 

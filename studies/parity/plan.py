@@ -11,8 +11,8 @@ from ...records.automaton import Automaton
 class NetPlan:
     """One recurrent net, trained by plain gradient descent on a `fraction` of the words up to `max_length`.
 
-    Without a `batch_size`, an epoch is one step on all the words. It is watched at `looks` moments, if any,
-    with `pairs` pairs of words of each kind for the interaction model.
+    Without a `batch_size`, an epoch is one step on all the words. The net is measured `looks` times in training,
+    and the interaction model is fitted to `pairs` pairs of words that agree and as many that differ.
     """
 
     units: int
@@ -81,7 +81,7 @@ class ParityPlan:
         )
 
     def watched(self, seed: int) -> list[NetPlan]:
-        """The nets that are watched as they train, each kind with seeds of its own count."""
+        """The nets that are measured throughout training: the main ones, and their variants."""
         variant = replace(
             self.net, pairs=0, looks=self.net.looks // 2, loss_lengths=self.net.loss_lengths[1:2]
         )

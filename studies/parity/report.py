@@ -17,9 +17,8 @@ read = reader(ParityResults)
 
 def write(folder: Path, results: ParityResults, claims: list[Claim], notes: list[str]) -> None:
     answer = f"{tally_sentence(claims)} The main nets: {claims[0].measured}."
-    sections = [
-        part(results) for part in (_lengths, _automata, _training, _phase, _transformers, _interaction)
-    ]
+    parts = _lengths, _automata, _training, _phase, _transformers, _interaction
+    sections = [part(results) for part in parts]
     write_study(folder, "Streaming parity: when a net finds the algorithm", answer, claims, notes, sections)
 
 
@@ -57,11 +56,8 @@ def _automata(results: ParityResults) -> Section:
         "Two hidden states count as one when they are closer than 0.01 of the norm of the units' standard "
         "deviations. A net at chance can minimise to two states too, so the test is equivalence with the task."
     )
-    firsts = [
-        next((run for run in results.of_kind(kind) if run.machine), None)
-        for kind in ("relu", "random", "starved")
-    ]
-    shown = [run for run in firsts if run]
+    groups = ([run for run in results.of_kind(kind) if run.machine] for kind in ("relu", "random", "starved"))
+    shown = [runs[0] for runs in groups if runs]
     caption = (
         "The automata of the first net of three kinds, as extracted and minimised. A circle shows its state's "
         "output. The start has none, as the empty word is never trained."
@@ -106,9 +102,8 @@ def _phase(results: ParityResults) -> Section:
         for run in results.phase
     ]
     table = ReportTable("phase", pd.DataFrame(rows), "Each net of the phase diagram.", folded=True)
-    return Section(
-        "Data and gain", panels=[Panel("phase", parity.phase_figure(results.phase), caption)], tables=[table]
-    )
+    panel = Panel("phase", parity.phase_figure(results.phase), caption)
+    return Section("Data and gain", panels=[panel], tables=[table])
 
 
 def _transformers(results: ParityResults) -> Section:

@@ -14,7 +14,7 @@ FITTED = 0.99
 class Observation:
     """A net at one step of its training.
 
-    `losses` are on random words of the course's lengths. Of the pairs of training words, `merged` share a
+    `losses` are on random words of the run's `loss_lengths`. Of the pairs of training words, `merged` share a
     state, and `merged_rightly` of those also agree on every continuation.
     """
 
@@ -28,7 +28,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Pair:
-    """Two words' x, y and w at each look, and the interaction model's from the look `start` on.
+    """Two words' x, y and w (see `theory.Interaction`) over training, and the model's from the index `start` on.
 
     `explained` is the model's R² on x. Where x peaks too late for a fit, it is 0 and there is no `model`.
     """
@@ -75,6 +75,10 @@ class NetRun:
     merged_by_length: Curve = ()
     pairs: tuple[Pair, ...] = ()
 
+    @property
+    def steps(self) -> list[int]:
+        return [look.step for look in self.looks]
+
 
 @dataclass(frozen=True)
 class TransformerLook:
@@ -113,7 +117,7 @@ class ModelCase:
 
 @dataclass(frozen=True)
 class ParityResults:
-    """`nets` were watched as they trained; those of the `phase` diagram were only scored."""
+    """`nets` were measured throughout training; those of the `phase` diagram only at its end."""
 
     recipe: str
     nets: tuple[NetRun, ...]

@@ -9,28 +9,24 @@ from .claims import judge
 from .jobs import train_net, train_transformer
 from .pairs import model_cases
 from .plan import SIZES
-from .results import NetRun, ParityResults, TransformerRun
+from .results import ParityResults
 
 
 def conduct(study: Study) -> Findings:
     size, seed = SIZES[study.size], study.seed
-    watched = [Job(f"{plan.kind}-seed{plan.seed}", train_net, plan) for plan in size.watched(seed)]
-    phase = [
-        Job(f"phase-gain{plan.gain:g}-fraction{plan.fraction:g}-seed{plan.seed}", train_net, plan)
-        for plan in size.phase(seed)
-    ]
-    transformers = [
-        Job(f"transformer-{plan.kind}-seed{plan.seed}", train_transformer, plan)
-        for plan in size.baselines(seed)
-    ]
-    done = study.run([*transformers, *watched, *phase], stage="nets")
-    results = ParityResults(
-        recipe=size.recipe,
-        nets=tuple(parse(done[job.key].values, NetRun) for job in watched),
-        phase=tuple(parse(done[job.key].values, NetRun) for job in phase),
-        transformers=tuple(parse(done[job.key].values, TransformerRun) for job in transformers),
-        cases=model_cases(),
-        identities=identities(),
-    )
+    parts = {
+        "transformers": [
+            Job(f"transformer-{p.kind}-seed{p.seed}", train_transformer, p) for p in size.baselines(seed)
+        ],
+        "nets": [Job(f"{p.kind}-seed{p.seed}", train_net, p) for p in size.watched(seed)],
+        "phase": [
+            Job(f"phase-gain{p.gain:g}-fraction{p.fraction:g}-seed{p.seed}", train_net, p)
+            for p in size.phase(seed)
+        ],
+    }
+    done = study.run([job for part in parts.values() for job in part], stage="nets")
+    measured = {name: [done[job.key].values for job in part] for name, part in parts.items()}
+    model = plain({"cases": model_cases(), "identities": identities()})
+    results = parse({"recipe": size.recipe, **measured, **model}, ParityResults)
     notes = [f"{key}: {result.values['reason']}." for key, result in done.items() if result.values["reason"]]
     return Findings(judge(results), plain(results), notes + study.caveats)

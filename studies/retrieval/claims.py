@@ -55,7 +55,7 @@ def judge(results: RetrievalResults) -> list[Claim]:
 
 @dataclass(frozen=True)
 class GrowthExponent:
-    """The p of N^p between two lengths: from the `median` counts, and its range over all pairings of seeds.
+    """The p with which the prompts needed grow as N^p: from the `median` seeds, and its range over seeds.
 
     A count that is only a lower bound leaves the median None, and that end of the range infinite.
     """
@@ -79,15 +79,13 @@ class GrowthExponent:
         median = exponent(first.n, last.n) if first.status == last.status == Status.RESOLVED else None
         low, high = exponent(_upper(first), last.low), exponent(first.low, _upper(last))
         counts = f"{first} at N = {short.length}, {last} at N = {long.length}"
-        return cls(median, low, high, f"{counts}: {_exponent_text(median, low, high)}")
-
-
-def _exponent_text(median: float | None, low: float, high: float) -> str:
-    if math.isinf(low):
-        return "p is unknown" if math.isinf(high) else f"p ≤ {high:.2f}"
-    if math.isinf(high) or median is None:
-        return f"p ≥ {low:.2f}"
-    return f"p = {median:.2f} ({low:.2f} to {high:.2f})"
+        if math.isinf(low):
+            text = "p is unknown" if math.isinf(high) else f"p ≤ {high:.2f}"
+        elif math.isinf(high) or median is None:
+            text = f"p ≥ {low:.2f}"
+        else:
+            text = f"p = {median:.2f} ({low:.2f} to {high:.2f})"
+        return cls(median, low, high, f"{counts}: {text}")
 
 
 def _upper(needed: SampleComplexity) -> float:

@@ -78,7 +78,7 @@ def _counts(
     look: style.Look,
     ceiling: int,
 ) -> None:
-    """Medians with their ranges. The line is dotted where it may pass through a lower bound."""
+    """The median prompts needed, with their range over seeds. The line is dotted at a lower bound."""
     counts = [m.needed for m in measured]
     resolved = style.positive(each.n if each.status == Status.RESOLVED else None for each in counts)
     ax.plot(places, style.positive(each.n for each in counts), color=look.colour, linestyle=":", linewidth=1)

@@ -30,7 +30,7 @@ class RunSettings:
 
 
 def measure(study: Study, models: Models, cases: Sequence[Case]) -> tuple[Measurement, ...]:
-    """Run all the searches side by side, in rounds, since a rate's cap is the best count so far."""
+    """Search all cases at once, in rounds: a learning rate gets only as many prompts as the best before it."""
     curves: dict[Case, list[LearningCurve]] = {case: [] for case in cases}
     rounds = 0
     while jobs := [

@@ -70,7 +70,7 @@ class ExperimentPlan:
 
 @dataclass(frozen=True)
 class RetrievalPlan:
-    """The three experiments. Each architecture's `rates` are in the order in which they race."""
+    """The three experiments. Each architecture's learning `rates` are tried in the order given."""
 
     content_size: int
     models: Models

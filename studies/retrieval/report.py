@@ -18,7 +18,6 @@ _TASK = (
     "learner's count is the prompts that it has used when that error first falls below the threshold."
 )
 
-
 read = reader(RetrievalResults)
 
 
@@ -49,11 +48,12 @@ def _lengths(results: RetrievalResults) -> Section:
             "Learning curves on the longest prompts. Each line is one seed, and ends at the threshold or the cap.",
         ),
     ]
-    rows = [
-        _case(m) | {"threshold": m.needed.threshold, "learning rate": m.needed.learning_rate} | _count(m)
+    frame = pd.DataFrame(
+        _case(m)
+        | {"threshold": m.needed.threshold, "learning rate": m.needed.learning_rate}
+        | {"prompts": m.needed.n, "low": m.needed.low, "high": m.needed.high, "status": m.needed.status}
         for m in _ordered(results)
-    ]
-    frame = pd.DataFrame(rows).astype({"heads": "Int64", "high": "Int64"})
+    ).astype({"heads": "Int64", "high": "Int64"})
     table = ReportTable(
         "prompts", frame, "The median count over seeds, and its range, in all three experiments."
     )
@@ -75,9 +75,8 @@ def _by_hand(results: RetrievalResults) -> Section:
         "code, with a large factor. For q above 1, the error is that of building a square from ReLU units."
     )
     frame = pd.DataFrame(map(asdict, results.constructions))
-    return Section(
-        "Attention by hand", [text], tables=[ReportTable("by_hand", frame, "Test error, with no training.")]
-    )
+    table = ReportTable("by_hand", frame, "Test error, with no training.")
+    return Section("Attention by hand", [text], tables=[table])
 
 
 def _runs(results: RetrievalResults) -> Section:
@@ -94,10 +93,8 @@ def _runs(results: RetrievalResults) -> Section:
         for run in runs
     ]
     caption = "The learning rates race on one seed, and each is stopped at the cap or once it is beaten."
-    return Section(
-        "Every run",
-        tables=[ReportTable("runs", pd.DataFrame(rows).astype({"heads": "Int64"}), caption, True)],
-    )
+    table = ReportTable("runs", pd.DataFrame(rows).astype({"heads": "Int64"}), caption, folded=True)
+    return Section("Every run", tables=[table])
 
 
 def _ordered(results: RetrievalResults) -> list[Measurement]:
@@ -107,7 +104,3 @@ def _ordered(results: RetrievalResults) -> list[Measurement]:
 def _case(m: Measurement) -> dict[str, Any]:
     task = "simple qSTR" if m.experiment == "simple" else "qSTR"
     return {"task": task, "q": m.q, "length": m.length, "learner": LEARNERS[m.learner], "heads": m.heads}
-
-
-def _count(m: Measurement) -> dict[str, Any]:
-    return {"prompts": m.needed.n, "low": m.needed.low, "high": m.needed.high, "status": m.needed.status}

@@ -37,18 +37,10 @@ def _checks(estimate: TailEstimate) -> Section:
         "a finite variance drift to 2. Right: the misfit of the best symmetric stable law, over the range that "
         "samples truly drawn from it show."
     )
+    sums, misfit = (pd.DataFrame(map(asdict, rows)) for rows in (estimate.blocks, estimate.misfit))
     tables = [
-        ReportTable(
-            "block_sums",
-            pd.DataFrame(map(asdict, estimate.blocks)),
-            "The ECF estimate for sums of each size.",
-        ),
-        ReportTable(
-            "misfit",
-            pd.DataFrame(map(asdict, estimate.misfit)),
-            "The test of fit, by frequency.",
-            folded=True,
-        ),
+        ReportTable("block_sums", sums, "The ECF estimate for sums of each size."),
+        ReportTable("misfit", misfit, "The test of fit, by frequency.", folded=True),
     ]
     text = "An estimate below 2 does not show stable noise: data with a finite variance often give one."
     return Section("Is it stable?", [text], [Panel("checks", figure, caption)], tables)
@@ -72,13 +64,8 @@ def _plot_survival(curves: TailCurves, alpha: float, ax: Axes) -> None:
     size = style.positive(curves.size)
     ax.plot(size, curves.share, "o", markersize=2.5, color=tails.SAMPLE, label="sample")
     if curves.fitted_share is not None:
-        ax.plot(
-            size,
-            style.positive(curves.fitted_share),
-            "--",
-            color=tails.STABLE,
-            label=f"stable, α = {alpha:.2f}",
-        )
+        label = f"stable, α = {alpha:.2f}"
+        ax.plot(size, style.positive(curves.fitted_share), "--", color=tails.STABLE, label=label)
     style.log_axis(ax, "xy")
     ax.set(title="The tail", xlabel="distance from the median, in scales", ylabel="share of values beyond")
     ax.set_ylim(curves.share[0] / 3, 1.2)

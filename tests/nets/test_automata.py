@@ -174,18 +174,16 @@ def test_the_tree_numbers_words_and_their_continuations():
 def test_the_tree_gives_the_loss_of_running_each_word(activation, jump):
     net, tree = WordRNN(2, 6, 2, activation=activation, gain=1, jump=jump, seed=0), WordTree(PARITY, 4)
     chosen = choose(30, 0.5, seed=0)
-    whole = learning.tree_loss(net, learning.whole_tree(tree, chosen, 2, CPU)(0), 4)
-    batches = learning.one_length_batches(tree, chosen, 2, CPU, batch_size=99, seed=0)
-    each = [
-        learning.last_loss(net, batches(step)) for step in range(learning.batches_per_epoch(tree, chosen, 99))
-    ]
+    whole = learning.tree_loss(net, learning.whole_tree(tree, chosen, CPU)(0), 4)
+    batches, per_epoch = learning.one_length_batches(tree, chosen, CPU, batch_size=99, seed=0)
+    each = [learning.last_loss(net, batches(step)) for step in range(per_epoch)]
     torch.testing.assert_close(whole, torch.stack(each).mean())
 
 
 def test_an_epoch_of_the_papers_batches_holds_every_word_once():
     tree, chosen = WordTree(PARITY, 10), np.ones(2046, bool)
-    batches = learning.one_length_batches(tree, chosen, 2, CPU, batch_size=128, seed=0)
-    assert learning.batches_per_epoch(tree, chosen, 128) == 21
+    batches, per_epoch = learning.one_length_batches(tree, chosen, CPU, batch_size=128, seed=0)
+    assert per_epoch == 21
     words = [tuple(word) for step in range(21, 42) for word in batches(step)[0].argmax(2).tolist()]
     assert len(words) == len(set(words)) == 2046
 

@@ -219,7 +219,7 @@ _LOG_LAG = Term(sp.S.One, {sp.log(sp.log(LAG)): sp.S.One})
 
 @dataclass(frozen=True)
 class Growth:
-    """The lag as a function of DEPTH. If `in_logarithm`, only the ratio of their logarithms tends to 1."""
+    """The window for large DEPTH. If `in_logarithm`, it matches the true one only in its logarithm."""
 
     lag: sp.Expr
     regime: str

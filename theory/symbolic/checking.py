@@ -17,7 +17,7 @@ _LAGS = [2**2**k for k in range(1, 9)]
 
 
 def witnesses(parameters: Sequence[sp.Symbol]) -> Iterator[Witness]:
-    """Yield unremarkable values for the parameters: all below 1, all above, and then mixed."""
+    """Yield sample values of the parameters to check formulas at: all below 1, all above, then mixed."""
     draw = random.Random(0)
     for trial in range(24 if parameters else 1):
         bounds = [(500, 950), (1100, 3000)][trial] if trial < 2 else None

@@ -1,4 +1,4 @@
-"""The steps of a derivation. They can take any time, so callers run them through `bounded`."""
+"""The steps of a derivation. They can take any time, so `deadline` runs them in a child process."""
 
 import itertools
 from collections.abc import Iterator
@@ -22,9 +22,13 @@ def envelope_of_spectrum(density: sp.Expr) -> sp.Expr:
     """Return ∫ density(r)·exp(-r·ℓ) dr over r > 0, with the density scaled to mass 1 if its mass is finite."""
     if density.has(LAG):
         raise ValueError("a spectrum is a density of the rate r = 1/tau, and can't depend on the lag l")
-    transform = _transform(density)
+    transform = _closed(sp.laplace_transform(sp.expand_power_exp(density), RATE, LAG, noconds=True))
+    if transform is None:
+        transform = _integral(density * sp.exp(-RATE * LAG))
     samples = witnesses([one for one in parameters_of(density) if one != RATE])
-    witness = next((one for one in samples if _agrees(transform, density, one)), None)
+    witness = next(
+        (one for one in samples if transform is not None and _agrees(transform, density, one)), None
+    )
     if transform is None or witness is None:
         raise ValueError(
             f"found no envelope for the spectrum {density}: it must be positive and integrable at r = 0, with a "
@@ -34,11 +38,6 @@ def envelope_of_spectrum(density: sp.Expr) -> sp.Expr:
     if mass is not None and 0 < evaluate(mass, witness) < mpmath.inf:
         transform /= mass
     return _tidy(transform)
-
-
-def _transform(density: sp.Expr) -> sp.Expr | None:
-    value = _closed(sp.laplace_transform(sp.expand_power_exp(density), RATE, LAG, noconds=True))
-    return _integral(density * sp.exp(-RATE * LAG)) if value is None else value
 
 
 def _integral(integrand: sp.Expr) -> sp.Expr | None:
@@ -54,10 +53,8 @@ def _tidy(envelope: sp.Expr) -> sp.Expr:
     return min(sp.simplify(envelope), sp.powsimp(sp.powdenest(split)), key=sp.count_ops)
 
 
-def _agrees(transform: sp.Expr | None, density: sp.Expr, witness: Witness) -> bool:
+def _agrees(transform: sp.Expr, density: sp.Expr, witness: Witness) -> bool:
     """Compare with a quadrature, over ln r so that a power law at 0 is no singularity."""
-    if transform is None:
-        return False
     at = sp.lambdify(RATE, density.xreplace(witness), "mpmath", dummify=True)
     rates = [mpmath.exp(mpmath.mpf(step) / 8) for step in range(-1200, 48)]
     values = [mpmath.mpmathify(at(rate)) for rate in rates]
@@ -93,8 +90,13 @@ def drafts(formula: str | sp.Expr, spectrum: bool) -> Iterator[Derivation]:
     level = sp.Dummy(positive=True)
     samples = sp.powsimp(next(solutions(threshold(), level, N)))
     draft = Derivation(f, kappa(), threshold(), _flipped(samples).subs(level, f))
-    growth = _asymptotic_lag(f, sign)
-    draft = replace(_with_growth(draft, growth, sign), conditions=tuple(sign.conditions))
+    try:
+        growth = invert_at_infinity(f, Limit(LAG, sign))
+    except _BEYOND_SYMPY:
+        growth = None
+    if growth is not None:
+        draft = _with_growth(draft, growth, sign)
+    draft = replace(draft, conditions=tuple(sign.conditions))
     yield replace(draft, timed_out=True)
 
     if (lag := _closed_form(f, sign)) is not None:
@@ -128,16 +130,8 @@ def _decaying_case(f: sp.Expr) -> Signs:
     )
 
 
-def _asymptotic_lag(f: sp.Expr, sign: Signs) -> Growth | None:
-    try:
-        return invert_at_infinity(f, Limit(LAG, sign))
-    except _BEYOND_SYMPY:
-        return None
-
-
-def _with_growth(draft: Derivation, growth: Growth | None, sign: Signs) -> Derivation:
-    if growth is None:
-        return draft
+def _with_growth(draft: Derivation, growth: Growth, sign: Signs) -> Derivation:
+    """Add the window's growth with N, if it can be derived and passes the numerical check."""
     try:
         law = in_terms_of_n(growth.lag, sign)
     except _BEYOND_SYMPY:
