@@ -54,3 +54,10 @@ PARAMETER_DIRECTION = RandomStream((6,), spawned=False)
 WORD_ORDER = RandomStream((), spawned=False)
 VALIDATION_WORDS = RandomStream((1,), spawned=False)
 WATCHED_PAIRS = RandomStream((2,), spawned=False)
+
+# The learnt window. Each is indexed by the repeat.
+LEARNING_WEIGHTS = RandomStream((20,))
+LEARNING_INPUTS = RandomStream((21,))
+LEARNING_NOISE = RandomStream((22,))
+LEARNING_ORDER = RandomStream((23,))
+LEARNING_FRESH = RandomStream((24,))

@@ -1,0 +1,185 @@
+"""`nets.learnt_window`: its options, checked before any net is trained."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ...base.checks import check_count, check_finite, check_positive
+from ...base.progress import Progress, silent
+from ...records.learning import LagRun, LearningSettings, LearntWindows
+from ..devices import choose_device
+from .designs import Build, Design, MakeOptimizer
+from .task import SHORTEST, Floats, PlantedTask, own_inputs
+from .windows import find_window, gather
+
+_FEWEST_UPDATES = 10
+
+
+def learnt_window(
+    build: Build | Mapping[str, Build],
+    *,
+    n: int | Iterable[int] = (32, 512),
+    steps: int = 1200,
+    length: int = 128,
+    input_size: int = 1,
+    inputs: Any = None,
+    strength: float = 0.5,
+    noise: float = 0.5,
+    noise_alpha: float = 2.0,
+    optimizer: MakeOptimizer | None = None,
+    batch_size: int = 16,
+    clip: float | None = 1.0,
+    repeats: int = 3,
+    budget: float = 1.0,
+    batch_first: bool = True,
+    device: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> LearntWindows:
+    """Measure how far back training gets: the longest lag that fresh nets learn from N sequences.
+
+    Each net is trained on y_t = `strength`·z_{t-ℓ} + noise at one lag ℓ, where z is the first input channel. The
+    lag is learnt if at some checkpoint the net explains half of that dependency on fresh sequences. The lags are
+    searched up to three quarters of the length, or all of it for a model with one output per sequence.
+
+    Parameters
+    ----------
+    build : callable or mapping
+        ``build(seed)`` returns a fresh causal module with one output for each step, or for each sequence. Torch is
+        seeded for it. ``{label: build}`` compares several designs on the same data.
+    n : int or list of int
+        The numbers of training sequences.
+    steps : int
+        The updates that training may take.
+    length, input_size : int
+        The steps and channels of a Gaussian input sequence.
+    inputs : tensor, array, list of sequences, Dataset or DataLoader, optional
+        Your own disjoint sequences (sequences, time, channels), which set `length` and `input_size`. At least 32
+        more than `n` are needed, for scoring. z is then what the next ℓ steps don't reveal of the first channel.
+    strength : float
+        The standard deviation of the dependency.
+    noise, noise_alpha : float
+        The noise in the targets. At `noise_alpha` = 2 it is Gaussian, with the standard deviation `noise`. Below
+        2 it is symmetric stable, with the same scale, `noise`/√2.
+    optimizer : callable, optional
+        ``optimizer(parameters)`` returns a torch optimizer. By default Adam, at a rate of 0.003.
+    batch_size : int
+        The sequences in an update, or `n` if that is fewer.
+    clip : float or None
+        The largest norm of the gradient.
+    repeats : int
+        Independent searches, each with its own weights and data. The window is their median.
+    budget : float
+        Below 1, the windows are forecasts, and no net is trained for more than ``budget * steps`` updates.
+    batch_first : bool
+        False if the model takes time as its first axis. `inputs` always have the sequences first.
+    device : str, optional
+        cpu, cuda or cuda:K. By default the nets stay where `build` puts them.
+    seed : int
+        Fixes the weights, the data and the order of the batches.
+    progress : callable, optional
+        Called with a stage's name, the units done, and the units in all.
+
+    Returns
+    -------
+    LearntWindows
+        Print it, ask it for a `window` or the `ranking`, plot it with `figures.plot_learnt`, or `save` it.
+
+    Examples
+    --------
+    A filter of four taps learns three steps back, and only a larger filter would learn more.
+
+    >>> import torch
+    >>> class Filter(torch.nn.Conv1d):
+    ...     def forward(self, x):
+    ...         return super().forward(x.mT)[..., : x.shape[1]].mT
+    >>> fast = lambda parameters: torch.optim.Adam(parameters, lr=0.1)
+    >>> build = lambda seed: Filter(1, 1, 4, padding=3)
+    >>> window = learnt_window(build, n=64, steps=60, length=16, optimizer=fast).window()
+    >>> window.lag, window.limited_by
+    (3, 'units')
+    """
+    settings = LearningSettings(
+        steps, length, input_size, strength, noise, noise_alpha, batch_size, clip, repeats, budget, seed
+    )
+    builds = build if isinstance(build, Mapping) else {"": build}
+    chosen = None if device is None else choose_device(str(device))
+    designs = [Design(str(label), each, optimizer, batch_first, chosen) for label, each in builds.items()]
+    plan = make_plan(designs, n, settings, None if inputs is None else own_inputs(inputs))
+    windows = []
+    for design, task in zip(designs, plan.tasks, strict=True):
+        for size in plan.sizes:
+            report = partial(progress or silent, stage(design.label, size))
+            after_run = partial(report_runs, report, plan.settings)
+            windows.append(find_window(design, task, size, after_run=after_run))
+            report(expected_updates(plan.settings), expected_updates(plan.settings))
+    return gather(windows, plan.settings)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Checked `settings` and `sizes`, and the task of each design."""
+
+    settings: LearningSettings
+    sizes: list[int]
+    tasks: list[PlantedTask]
+
+
+def make_plan(
+    designs: Sequence[Design], n: float | Iterable[float], settings: LearningSettings, own: Floats | None
+) -> Plan:
+    if own is not None:
+        settings = replace(settings, length=own.shape[1], input_size=own.shape[2])
+    settings = _checked(settings)
+    sizes = sorted({check_count("n", size) for size in (n if isinstance(n, Iterable) else [n])})
+    if not sizes or not designs:
+        raise ValueError(f"{'build' if sizes else 'n'} is empty: give at least one")
+    tasks = [PlantedTask(settings, own, per_step=design.check(settings)) for design in designs]
+    for task in {task.per_step: task for task in tasks}.values():
+        task.check(sizes[-1])
+    return Plan(settings, sizes, tasks)
+
+
+def expected_updates(settings: LearningSettings) -> int:
+    """About how many updates one window takes."""
+    return round(settings.allowed * (2 + 3 * settings.repeats))
+
+
+def stage(label: str, n: int) -> str:
+    return f"{label}{', ' * bool(label)}{n:,} sequences"
+
+
+def report_runs(report: Any, settings: LearningSettings, runs: Sequence[LagRun]) -> None:
+    expected = expected_updates(settings)
+    report(min(sum(run.cost for run in runs), expected - 1), expected)
+
+
+def _checked(given: LearningSettings) -> LearningSettings:
+    settings = LearningSettings(
+        steps=check_count("steps", given.steps),
+        length=check_count("length", given.length, least=SHORTEST),
+        input_size=check_count("input_size", given.input_size),
+        strength=check_positive("strength", given.strength),
+        noise=check_finite("noise", given.noise),
+        noise_alpha=check_finite("noise_alpha", given.noise_alpha),
+        batch_size=check_count("batch_size", given.batch_size),
+        clip=None if given.clip is None else check_positive("clip", given.clip),
+        repeats=check_count("repeats", given.repeats),
+        budget=check_positive("budget", given.budget),
+        seed=check_count("seed", given.seed, least=0),
+    )
+    if settings.noise < 0:
+        raise ValueError(f"noise must be 0 or more, got {given.noise!r}")
+    if not 1 < settings.noise_alpha <= 2:
+        raise ValueError(
+            f"noise_alpha must be in (1, 2], where the noise has a mean, got {given.noise_alpha!r}"
+        )
+    if settings.budget > 1:
+        raise ValueError(f"budget is a share of the steps, and must be at most 1, got {given.budget!r}")
+    if settings.budget < 1 and settings.allowed < _FEWEST_UPDATES:
+        raise ValueError(
+            f"a budget of {settings.budget:g} leaves {settings.allowed} of the {settings.steps} steps, and a "
+            f"forecast needs {_FEWEST_UPDATES}: raise budget or steps"
+        )
+    return settings

@@ -1,0 +1,173 @@
+"""The planted dependency y_t = c·z_{t-ℓ} + noise, on Gaussian inputs or on the user's own."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...base import streams
+from ...base.types import Array
+from ...records.learning import LearningSettings
+from ..adapter.preserving import random_state_kept
+from ..adapter.sequences import Sequences
+from ..auditing.overlap import check_disjoint
+from ..auditing.statistics.planting import TooFewSteps, fit_plant
+
+Floats = NDArray[np.float32]
+
+SHORTEST = 4
+_SCORED_STEPS = 8192
+_FEWEST_FRESH, _MOST_FRESH = 32, 1024
+_REGRESSION_STEPS = 2**17
+_MOST_VALUES = 2**30
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`inputs` (sequences, time, channels), with the `signal` c·z_{t-ℓ} and the `noise` (sequences, time, 1).
+
+    The signal is NaN where nothing is scored. For a model with one output per sequence, time has only the last step.
+    """
+
+    inputs: Floats
+    signal: Floats
+    noise: Floats
+
+
+class PlantedTask:
+    """The training and fresh sequences of each repeat. Every lag and design gets the same inputs and noise.
+
+    z is the first channel. On the user's `own` inputs it is the part of that channel which a regression on the
+    next ℓ steps of all channels leaves unexplained, with variance 1.
+    """
+
+    def __init__(self, settings: LearningSettings, own: Floats | None, *, per_step: bool) -> None:
+        self.settings, self.own, self.per_step = settings, own, per_step
+        # Near the full length, only the first few inputs would matter, and a net could simply latch those.
+        self.longest = 3 * settings.length // 4 if per_step else settings.length - 1
+        wanted = max(_SCORED_STEPS // settings.length, _FEWEST_FRESH) if per_step else _MOST_FRESH
+        self._wanted_fresh = min(wanted, _MOST_FRESH)
+        self._innovations: dict[int, Floats] = {}
+
+    def check(self, n: int) -> None:
+        """Refuse an `n` that the inputs, or the memory, have no room for."""
+        settings = self.settings
+        if self.own is None:
+            if (values := self._seen(n) * settings.length * settings.input_size) > _MOST_VALUES:
+                raise ValueError(
+                    f"the training set would hold {values:,} numbers, and the limit is {_MOST_VALUES:,}: "
+                    "lower n, length or input_size"
+                )
+            return
+        if n + _FEWEST_FRESH > len(self.own):
+            raise ValueError(
+                f"inputs has {len(self.own):,} sequences, too few to train on {n:,} and score on {_FEWEST_FRESH} "
+                "others: lower n, or pass more sequences"
+            )
+        self._innovation(self.longest)
+
+    def samples(self, n: int, lag: int, repeat: int) -> tuple[Sample, Sample]:
+        """The training set, and the fresh sequences."""
+        settings, count = self.settings, self._seen(n)
+        drawing = streams.LEARNING_INPUTS.generator(settings.seed, repeat)
+        if self.own is None:
+            shape = (settings.length, settings.input_size)
+            inputs = drawing.standard_normal((count, *shape), dtype=np.float32)
+            fresh = streams.LEARNING_FRESH.generator(settings.seed, repeat).standard_normal(
+                (self._wanted_fresh, *shape), dtype=np.float32
+            )
+            z, fresh_z = inputs[..., 0], fresh[..., 0]
+        else:
+            # The last sequences are kept fresh, which for windows of one series are the latest.
+            pool = max(len(self.own) - self._wanted_fresh, n)
+            rows, innovation = drawing.permutation(pool)[:count], self._innovation(lag)
+            inputs, z, fresh, fresh_z = self.own[rows], innovation[rows], self.own[pool:], innovation[pool:]
+        signal, fresh_signal = self._delayed(z, lag), self._delayed(fresh_z, lag)
+        return (
+            Sample(inputs, signal, self._noise(signal.shape, repeat)),
+            Sample(fresh, fresh_signal, np.zeros_like(fresh_signal)),
+        )
+
+    def _seen(self, n: int) -> int:
+        """Sequences that no update would reach need not be drawn."""
+        return min(n, self.settings.steps * self.settings.batch_size)
+
+    def _delayed(self, z: Floats, lag: int) -> Floats:
+        signal = np.full((*z.shape, 1), np.nan, np.float32)
+        signal[:, lag:, 0] = self.settings.strength * z[:, : z.shape[1] - lag]
+        return signal if self.per_step else signal[:, -1:].copy()
+
+    def _noise(self, shape: tuple[int, ...], repeat: int) -> Floats:
+        settings = self.settings
+        generator = streams.LEARNING_NOISE.generator(settings.seed, repeat)
+        if settings.noise_alpha == 2 or settings.noise == 0:
+            return np.float32(settings.noise) * generator.standard_normal(shape, dtype=np.float32)
+        from ...simulate import sample_stable
+
+        scale, seed = settings.noise / math.sqrt(2), int(generator.integers(2**53))
+        draws = sample_stable(settings.noise_alpha, math.prod(shape), scale=scale, seed=seed)
+        return np.asarray(draws, dtype=np.float32).reshape(shape)
+
+    def _innovation(self, lag: int) -> Floats:
+        if lag not in self._innovations:
+            assert self.own is not None
+            self._innovations = {lag: backward_innovation(self.own, lag)}
+        return self._innovations[lag]
+
+
+def backward_innovation(inputs: Floats, lag: int) -> Floats:
+    """What the next `lag` steps don't reveal of the first channel, as (sequences, time).
+
+    The regression is fitted, and z scaled, about each position's own mean, which takes no memory to know.
+    """
+    count, length, channels = inputs.shape
+    some: Array = inputs[:: math.ceil(count * length / _REGRESSION_STEPS)].astype(float)
+    if not np.ptp(some[..., 0], axis=0).any():
+        raise ValueError(
+            "the dependency is planted on the inputs' first channel, which is the same in every sequence: "
+            "put a channel that varies first"
+        )
+    centred = [(some - some.mean(0), np.full(len(some), length))]
+    try:
+        plant = fit_plant(lambda: centred, np.eye(channels)[0], np.array([lag]))
+    except TooFewSteps as error:
+        raise ValueError(
+            f"inputs has too few sequences to tell what later steps reveal of lag {lag}: pass about "
+            f"{error.factor:.1f} times as many, or fewer channels"
+        ) from None
+    except ValueError:
+        raise ValueError(
+            "later inputs reveal all of the first channel, on which the dependency is planted, so no memory is "
+            "needed to know it: put a less predictable channel first"
+        ) from None
+    z = plant(inputs.astype(float), np.full(count, length))
+    used = z[:, : length - lag]
+    return ((z - used.mean()) / np.sqrt(used.var(0).mean())).astype(np.float32)
+
+
+def own_inputs(inputs: Any) -> Floats:
+    """The user's sequences as (sequences, time, channels). Of a loader's batches, the targets are ignored."""
+    streamed = isinstance(inputs, torch.utils.data.DataLoader | torch.utils.data.Dataset)
+    if not streamed and getattr(inputs, "ndim", 3) != 3:
+        raise ValueError(
+            f"inputs must be (sequences, time, channels), got the shape {tuple(inputs.shape)}: give a single "
+            "channel an axis of its own, and cut a single series into disjoint windows"
+        )
+    with random_state_kept():
+        if streamed:
+            loader = inputs if isinstance(inputs, torch.utils.data.DataLoader) else None
+            batches = loader or torch.utils.data.DataLoader(inputs, batch_size=256)
+            inputs = [row for each in batches for row in (each if torch.is_tensor(each) else each[0])]
+        if not hasattr(inputs, "__len__"):
+            raise ValueError(f"inputs must be an array of sequences, got a {type(inputs).__name__}")
+        sequences = Sequences(inputs, np.zeros(len(inputs)), None, batch_first=True, seed=0)
+        (whole,) = sequences.batches(len(inputs), per_step=False)
+    if whole.inputs.ndim != 3 or whole.lengths.min() != whole.lengths.max():
+        raise ValueError(
+            "inputs must be sequences (time, channels) of one length: cut them to the same length, and embed tokens"
+        )
+    check_disjoint([whole])
+    return whole.inputs.float().numpy()

@@ -1,0 +1,70 @@
+"""One design's window at one N, and the result that ranks several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ...base.bounded import Bounded, median
+from ...base.status import Status
+from ...records.learning import LagRun, LearningSettings, LearntWindow, LearntWindows
+from .designs import Design
+from .limits import limited_by
+from .search import longest_learnt, search
+from .task import PlantedTask
+from .training import train_lag
+
+
+def find_window(
+    design: Design,
+    task: PlantedTask,
+    n: int,
+    *,
+    done: Sequence[LagRun] = (),
+    after_run: Callable[[list[LagRun]], None] = lambda runs: None,
+) -> LearntWindow:
+    """Measure or forecast a window. Runs that are `done` aren't repeated, and `after_run` gets all so far."""
+    settings = task.settings
+    runs = {(run.lag, run.repeat, run.haste): run for run in done}
+
+    def train(lag: int, repeat: int, haste: float = 1.0) -> LagRun:
+        if (key := (lag, repeat, haste)) not in runs:
+            runs[key] = train_lag(design, task, n=n, lag=lag, repeat=repeat, haste=haste)
+            after_run(list(runs.values()))
+        return runs[key]
+
+    repeats = search(train, repeats=settings.repeats, steps=settings.steps, longest=task.longest)
+    found = median([_bounded(longest_learnt(each), task.longest) for each in repeats])
+    limit = limited_by(repeats, settings.steps)
+    assert found.value is not None and found.low is not None
+    return LearntWindow(
+        n, found.value, found.low, found.high, found.status, limit, design.label, runs=list(runs.values())
+    )
+
+
+def gather(windows: Sequence[LearntWindow], settings: LearningSettings) -> LearntWindows:
+    """Rank the designs at each N, and note what went wrong in their runs."""
+    ranked = [
+        replace(window, rank=1 + sum(other.n == window.n and other.beats(window) for other in windows))
+        for window in windows
+    ]
+    updates = sum(run.cost for window in windows for run in window.runs)
+    return LearntWindows(ranked, updates, settings.budget < 1, settings, _notes(windows))
+
+
+def _bounded(lag: int, longest: int) -> Bounded:
+    return Bounded(lag, lag, lag, Status.AT_LEAST if lag == longest else Status.RESOLVED)
+
+
+_TROUBLES = {
+    "diverged": "diverged, and count as not learnt: lower the learning rate, or clip the gradient",
+    "shortcut": "inferred the dependency from later inputs without remembering it, and count as not learnt",
+}
+
+
+def _notes(windows: Sequence[LearntWindow]) -> list[str]:
+    notes = []
+    for design in dict.fromkeys(window.design for window in windows):
+        runs = [run for each in windows if each.design == design for run in each.runs if run.haste == 1]
+        for ending, trouble in _TROUBLES.items():
+            if count := sum(run.ending == ending for run in runs):
+                notes.append(f"{count} of the {len(runs)} runs{f' of {design}' * bool(design)} {trouble}.")
+    return notes

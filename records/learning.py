@@ -1,0 +1,239 @@
+"""What `nets.learnt_window` returns: the longest lag that training learnt, and the runs behind it."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..base.bounded import Bounded
+from ..base.status import Status
+from .storage.documents import Storable
+
+LEARNT = 0.5
+"""A lag is learnt when the net explains this share of the dependency on fresh sequences."""
+
+SEED_SCATTER = 0.1
+"""About how much the windows of two seeds differ. Designs that are closer than this are tied."""
+
+Resource = Literal["data", "steps", "units", "length"]
+Ending = Literal["learnt", "unfinished", "overfit", "diverged", "shortcut"]
+
+_ADVICE: dict[Resource | None, str] = {
+    "data": "More sequences would lengthen it: past this lag, the net fits the noise in its training set.",
+    "steps": "More updates would lengthen it: the net was still improving when training ended.",
+    "units": "A larger model would lengthen it: past this lag, training stalls without overfitting.",
+    "length": "Longer sequences would show more: it learnt the longest lag that these have room for.",
+    None: "",
+}
+_SHORT_ADVICE: dict[Resource | None, str] = {
+    "data": "more sequences",
+    "steps": "more updates",
+    "units": "a larger model",
+    "length": "longer sequences",
+    None: "unknown",
+}
+
+
+@dataclass(frozen=True)
+class LagRun:
+    """One fresh net, trained on a dependency at one `lag`.
+
+    Attributes
+    ----------
+    updates, scores
+        The learning curve: after so many updates, the net explained this share of the dependency on fresh
+        sequences.
+    gap
+        How much more of it the net seemed to explain on its training sequences, at the end.
+    ending
+        ``learnt``; ``unfinished`` if the updates ran out; ``overfit`` if it was stopped for memorising its
+        training set; ``diverged``; or ``shortcut`` if it inferred the dependency from later inputs.
+    haste
+        The factor on the optimizer's learning rate. It is 1 except in a forecast.
+    """
+
+    lag: int
+    repeat: int
+    ending: Ending
+    updates: list[int]
+    scores: list[float]
+    gap: float
+    haste: float = 1.0
+
+    @property
+    def learnt(self) -> bool:
+        return self.ending == "learnt"
+
+    @property
+    def best(self) -> float:
+        return max(self.scores)
+
+    @property
+    def cost(self) -> int:
+        """The updates that it took."""
+        return self.updates[-1]
+
+
+@dataclass(frozen=True)
+class LearntWindow:
+    """The longest `lag` that `design` learnt from `n` sequences.
+
+    Attributes
+    ----------
+    lag, low, high
+        The median over the repeats, and their range. For a forecast, the interval includes its own error. `high`
+        is None if the window may reach past the longest lag that was tried.
+    status
+        ``resolved``; ``at_least`` if the longest lag was learnt; ``none`` if not even lag 1 was.
+    limited_by
+        What would lengthen it: more ``data``, more ``steps``, more ``units``, or a greater ``length``. None if
+        the runs diverged or took a shortcut.
+    rank
+        1 plus the number of designs that beat this one at the same `n`.
+    """
+
+    n: int
+    lag: int
+    low: int
+    high: int | None
+    status: Status
+    limited_by: Resource | None
+    design: str = ""
+    rank: int = 1
+    runs: list[LagRun] = field(default_factory=list, repr=False)
+
+    @property
+    def bounded(self) -> Bounded:
+        return Bounded(self.lag, self.low, self.high, self.status)
+
+    def beats(self, other: "LearntWindow") -> bool:
+        """Whether the intervals lie apart, and the windows differ by more than those of two seeds do."""
+        apart = other.high is not None and self.low > other.high
+        return apart and self.lag > other.lag * (1 + SEED_SCATTER)
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    """The task and the training, as `nets.learnt_window` names them."""
+
+    steps: int = 1200
+    length: int = 128
+    input_size: int = 1
+    strength: float = 0.5
+    noise: float = 0.5
+    noise_alpha: float = 2.0
+    batch_size: int = 16
+    clip: float | None = 1.0
+    repeats: int = 3
+    budget: float = 1.0
+    seed: int = 0
+
+    @property
+    def allowed(self) -> int:
+        """The most updates that one net gets."""
+        return int(self.budget * self.steps + 1e-9)
+
+
+@dataclass(frozen=True, repr=False)
+class LearntWindows(Storable):
+    """How far back training learnt a planted dependency, for each design and number of sequences.
+
+    Attributes
+    ----------
+    windows : list of LearntWindow
+        By design, and then by `n`.
+    updates : int
+        The updates of all runs together.
+    forecast : bool
+        Whether the windows were forecast from short runs, rather than measured.
+    """
+
+    _kind = "learnt window"
+
+    windows: list[LearntWindow]
+    updates: int
+    forecast: bool
+    settings: LearningSettings
+    notes: list[str]
+
+    @property
+    def designs(self) -> list[str]:
+        return list(dict.fromkeys(window.design for window in self.windows))
+
+    @property
+    def sizes(self) -> list[int]:
+        return sorted({window.n for window in self.windows})
+
+    def window(self, n: int | None = None, design: str | None = None) -> LearntWindow:
+        """The window at `n` sequences, by default the most, of `design`, by default the best there."""
+        found = [window for window in self._at(n) if design in (None, window.design)]
+        if not found:
+            raise ValueError(f"design must be one of {self.designs}, got {design!r}")
+        return found[0]
+
+    def ranking(self, n: int | None = None) -> list[list[str]]:
+        """The designs at `n` sequences, by default the most, from best to worst. Those in one list are tied."""
+        windows = self._at(n)
+        ranks = sorted({window.rank for window in windows})
+        return [[window.design for window in windows if window.rank == rank] for rank in ranks]
+
+    def _at(self, n: int | None) -> list[LearntWindow]:
+        if n is not None and n not in self.sizes:
+            raise ValueError(f"n must be one of the sizes that were trained, {self.sizes}, got {n!r}")
+        chosen = [window for window in self.windows if window.n == (n or self.sizes[-1])]
+        return sorted(chosen, key=lambda window: (window.rank, -window.lag))
+
+    def __repr__(self) -> str:
+        lines = sentences(self)
+        if len(self.windows) > 1:
+            rows = table(self)
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+        return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+
+    def _repr_html_(self) -> str:
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+        headings, *rows = table(self)
+        body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
+        grid = f"<table><thead><tr>{tagged('th', headings)}</tr></thead><tbody>{body}</tbody></table>"
+        return f"<div>{tagged('p', sentences(self))}{grid}{tagged('p', self.notes)}</div>"
+
+
+def sentences(result: LearntWindows) -> list[str]:
+    """The answer for the best design at the most sequences, the advice, the ranking, and the basis."""
+    best, settings = result.window(), result.settings
+    verb = "is forecast to learn" if result.forecast else "learns"
+    reach = {
+        Status.NONE: "no lag at all",
+        Status.AT_LEAST: f"lag {best.lag} at least",
+    }.get(best.status, f"lags up to {best.bounded.text()}")
+    start = f"From {best.n:,} sequences in {settings.steps:,} updates, {best.design or 'the net'}"
+    lines = [f"{start} {verb} {reach}.", _ADVICE[best.limited_by]]
+    if len(result.designs) > 1:
+        places = [" and ".join(tied) + " (tied)" * (len(tied) > 1) for tied in result.ranking()]
+        lines.append(f"Best first: {', then '.join(places)}.")
+    nets = f"{sum(len(window.runs) for window in result.windows):,} fresh nets"
+    if result.forecast:
+        lines.append(
+            f"This is a forecast from {nets}, none trained for more than {settings.allowed:,} updates "
+            f"({result.updates:,} in all). Its intervals include the forecast's own error."
+        )
+    else:
+        spread = f"Intervals are the range of {settings.repeats} repeats."
+        lines.append(
+            f"It took {nets} and {result.updates:,} updates. "
+            + (spread if settings.repeats > 1 else "One repeat gives no interval.")
+        )
+    return [line for line in lines if line]
+
+
+def table(result: LearntWindows) -> list[list[str]]:
+    """The headings, and a row for each window."""
+    rows = [["Design", "Sequences", "Forecast lag" if result.forecast else "Learnt lag", "Needs", "Rank"]]
+    rows += [
+        [each.design, f"{each.n:,}", each.bounded.text(), _SHORT_ADVICE[each.limited_by], str(each.rank)]
+        for each in result.windows
+    ]
+    return rows if len(result.designs) > 1 else [row[1:-1] for row in rows]
