@@ -42,6 +42,7 @@ def make_net(
     output_size: int = 1,
     layer_norm: bool = False,
     retention: float = 0.9,
+    random_gate: bool = False,
     seed: int = 0,
 ) -> RecurrentNet:
     """Build a gated recurrent net with an affine read-out.
@@ -59,6 +60,9 @@ def make_net(
         Whether to normalise the candidate's pre-activation.
     retention : float
         The share of its memory that a unit keeps per step before training, between 0 and 1.
+    random_gate : bool
+        Whether the weights of the gate that sets the retention start orthogonal too, so that the retention
+        varies about `retention` from the first step.
     seed : int
         Fixes the initial weights. Torch's global random state is neither read nor changed.
 
@@ -78,6 +82,11 @@ def make_net(
     kind = CELLS[check_choice("cell", cell, CELLS)]
     generator = torch.Generator().manual_seed(check_count("seed", seed, least=0) % 2**64)
     recurrence = kind(
-        input_size, hidden_size, layer_norm=layer_norm, retention=retention, generator=generator
+        input_size,
+        hidden_size,
+        layer_norm=layer_norm,
+        retention=retention,
+        random_gate=random_gate,
+        generator=generator,
     )
     return RecurrentNet(recurrence, output_size, generator=generator)

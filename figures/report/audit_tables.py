@@ -146,7 +146,8 @@ def _units(result: AuditResult) -> Iterator[Row]:
     for layer in result.layers:
         for unit, (scale, rate) in enumerate(zip(layer.time_scales, layer.base_rates, strict=True)):
             gates = {f"gate_{name}": values[unit] for name, values in layer.gates.items()}
-            yield {"layer": layer.name, "unit": unit, "time_scale": scale, "base_rate": rate} | gates
+            paper = {"paper_time_scale": layer.paper_time_scales[unit]} if layer.paper_time_scales else {}
+            yield {"layer": layer.name, "unit": unit, "time_scale": scale, "base_rate": rate} | gates | paper
 
 
 def _truncation(result: AuditResult) -> Iterator[Row]:

@@ -25,7 +25,7 @@ class RecurrentLayer:
         """The factors of the paper's envelope, which needs a gate that retains the state."""
         return None
 
-    def rate_rows(self, preconditioner: Preconditioner) -> Tensor | None:
+    def rate_rows(self, preconditioner: Preconditioner, *, capped: bool = True) -> Tensor | None:
         """The preconditioner of each unit's recurrent weights, as (units, size of h)."""
         return None
 
@@ -41,8 +41,8 @@ class CellLayer(RecurrentLayer):
     def transport(self, x: Tensor, previous: State, current: State) -> Transport:
         return self._cell.transport(x, previous, current)
 
-    def rate_rows(self, preconditioner: Preconditioner) -> Tensor | None:
-        rates = preconditioner.of(self._cell.weight_hh)
+    def rate_rows(self, preconditioner: Preconditioner, *, capped: bool = True) -> Tensor | None:
+        rates = preconditioner.of(self._cell.weight_hh, capped=capped)
         return None if rates is None else self._cell.unit_rows(rates)
 
 
@@ -68,8 +68,8 @@ class _TorchLayer(RecurrentLayer):
         recurrent = self._w_hh if self._w_hr is None else self._w_hh @ self._w_hr
         return [block.diagonal() for block in recurrent.split(self._units)]
 
-    def rate_rows(self, preconditioner: Preconditioner) -> Tensor | None:
-        rates = preconditioner.of(self._w_hh)
+    def rate_rows(self, preconditioner: Preconditioner, *, capped: bool = True) -> Tensor | None:
+        rates = preconditioner.of(self._w_hh, capped=capped)
         return None if rates is None else torch.stack(rates.split(self._units)).mean(0)
 
 

@@ -26,36 +26,36 @@ def trained_parameters(model: nn.Module, optimizer: Optimizer | None) -> dict[st
 
 
 class Preconditioner:
-    """P = lr/(√v̂ + eps) for each weight, capped. It is lr for plain descent, and 1 without an optimizer."""
+    """P = lr/(√v̂ + eps) for each weight. It is lr for plain descent, and 1 without an optimizer."""
 
     def __init__(self, parameters: list[nn.Parameter], optimizer: Optimizer | None) -> None:
-        self.notes: list[str] = []
         groups = {
             id(p): group for group in (optimizer.param_groups if optimizer else []) for p in group["params"]
         }
         stopped = not any(group.get("lr") for group in groups.values())
-        rates, informative = {}, []
+        rates, informative, plain = {}, [], []
         for parameter in parameters:
             group = groups.get(id(parameter), {})
             # A schedule that ended at 0 would wipe out the envelope, whose scale no window depends on.
             lr = float(group.get("initial_lr") or 1 if stopped else group["lr"])
             moment = _second_moment(optimizer, group, parameter) if optimizer else None
             if moment is None:
+                plain.append((parameter, group))
                 rates[id(parameter)] = torch.full_like(parameter.detach().real, lr)
             else:
                 rates[id(parameter)] = lr / (moment.sqrt() + group["eps"])
                 informative.append(rates[id(parameter)][moment > 0])
-        if optimizer and optimizer.state and not informative and not isinstance(optimizer, torch.optim.SGD):
-            self.notes.append(f"{type(optimizer).__name__} was treated as plain gradient descent.")
+        self.notes = _plain_descent_notes(optimizer, plain, len(parameters)) if optimizer else []
         values = torch.cat([rate.flatten() for rate in informative or rates.values()])
         self.median = float(values[values > 0].median()) if values.any() else 1.0
-        self._rates = {key: rate.clamp(max=_CAP * self.median) for key, rate in rates.items()}
+        self._rates = rates
 
-    def of(self, parameter: Tensor | None) -> Tensor | None:
-        return self._rates.get(id(parameter))
+    def of(self, parameter: Tensor | None, *, capped: bool = True) -> Tensor | None:
+        rate = self._rates.get(id(parameter))
+        return rate.clamp(max=_CAP * self.median) if capped and rate is not None else rate
 
     def relative(self, parameter: Tensor) -> Tensor:
-        rate = self._rates[id(parameter)] / self.median
+        rate = self._rates[id(parameter)].clamp(max=_CAP * self.median) / self.median
         return torch.complex(rate, rate) if parameter.is_complex() else rate
 
 
@@ -64,6 +64,31 @@ def base_rates(rows: Tensor, h: Tensor) -> Tensor:
     largest = h.abs().amax(-1, keepdim=True)
     weights = torch.where(largest > 0, h / largest, 1).square()
     return weights @ rows.T / weights.sum(-1, keepdim=True)
+
+
+def _plain_descent_notes(
+    optimizer: Optimizer, plain: list[tuple[nn.Parameter, dict[str, Any]]], count: int
+) -> list[str]:
+    """Name what was left out for the `plain` ones of `count` parameters, which have no second moment."""
+    name = type(optimizer).__name__
+    if not plain or isinstance(optimizer, torch.optim.SGD):
+        return []
+    if not any(state.get("step", 1) for state in optimizer.state.values() if state):
+        if not any("eps" in group for _, group in plain):
+            return [f"{name} was treated as plain gradient descent."]
+        return [
+            f"{name} has taken no step, so it has no scale for each weight yet, and was treated as plain gradient "
+            "descent. Audit after some training steps to see its effect."
+        ]
+    if len(plain) == count:
+        return [f"{name} was treated as plain gradient descent."]
+    # A parameter with no state at all has had no gradient, as in an unused head.
+    if others := sum(bool(optimizer.state.get(parameter)) for parameter, _ in plain):
+        return [
+            f"{name} keeps no second moment for {others} of the {count} parameter tensors, as in Muon's groups. "
+            "Those were treated as plain gradient descent, which can understate their weight against the rest."
+        ]
+    return []
 
 
 def _second_moment(optimizer: Optimizer, group: dict[str, Any], parameter: nn.Parameter) -> Tensor | None:

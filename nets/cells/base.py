@@ -1,7 +1,6 @@
 """What every cell shares: its weights, the loop over time, and the transport by autograd."""
 
 import math
-from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -35,6 +34,7 @@ class Cell(PlainCell):
         *,
         layer_norm: bool = False,
         retention: float = 0.9,
+        random_gate: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
@@ -46,8 +46,8 @@ class Cell(PlainCell):
         self.fused = True
         ends = list(accumulate(self.block_sizes()))
         self.rows = dict(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
-        self.weight_ih = self._initial_weight(self.input_size, generator)
-        self.weight_hh = self._initial_weight(self.hidden_size, generator)
+        self.weight_ih = self._initial_weight(self.input_size, random_gate, generator)
+        self.weight_hh = self._initial_weight(self.hidden_size, random_gate, generator)
         bias = torch.zeros(ends[-1])
         for gate in self.blocks[1:2]:
             share = self.retention if gate == "forget" else 1 - self.retention
@@ -55,10 +55,12 @@ class Cell(PlainCell):
         self.bias = nn.Parameter(bias)
         self.norm = nn.LayerNorm(self.hidden_size) if layer_norm else None
 
-    def _initial_weight(self, columns: int, generator: torch.Generator | None) -> nn.Parameter:
+    def _initial_weight(
+        self, columns: int, random_gate: bool, generator: torch.Generator | None
+    ) -> nn.Parameter:
         blocks = [orthogonal(rows, columns, generator) for rows in self.block_sizes()]
-        for retention_gate in blocks[1:2]:
-            retention_gate.zero_()
+        if len(blocks) > 1 and not random_gate:
+            blocks[1].zero_()
         return nn.Parameter(torch.cat(blocks))
 
     def extra_repr(self) -> str:
@@ -111,7 +113,8 @@ class Cell(PlainCell):
             with _ProductsHeldFixed():
                 direct = self.step(flat, state)
             retention = _slope(direct[-1], state[-1]).view_as(current[0])
-            memory = self.step(flat, state)[-1]
+            with _NormAsIdentity():
+                memory = self.step(flat, state)[-1]
             units = [_slope(memory[:, unit], state[0])[:, unit].clone() for unit in range(self.hidden_size)]
             diagonal = torch.stack(units, 1).view_as(retention)
             if len(state) == 1:
@@ -125,31 +128,13 @@ class Cell(PlainCell):
         recurrent = self.weight_hh[self.rows[gate]]
         return value * (1 - value) * recurrent.expand(self.hidden_size, -1).diagonal()
 
-    def candidate_slope(
-        self,
-        x: Tensor,
-        h: Tensor,
-        diagonal: Tensor | None = None,
-        pull_back: Callable[[Tensor], Tensor] = lambda gradient: gradient,
-    ) -> tuple[Tensor, Tensor]:
-        """The candidate, and the derivative of each unit's candidate with respect to that unit's own state.
+    def candidate_slope(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """The candidate g, and the paper's slope of each unit's g in its own h: (1 - g²)·U_qq.
 
-        Where `h` is itself a function of the state, `diagonal` is the diagonal of the Jacobian of U·h, and
-        `pull_back` turns a gradient with respect to `h` into one with respect to the state.
+        Layer norm sets g, but counts as the identity in the slope.
         """
-        recurrent = self.weight_hh[self.rows["candidate"]]
-        drive = self.affine("candidate", x, h)
-        slope = recurrent.diagonal() if diagonal is None else diagonal
-        if self.norm is not None:
-            centred = drive - drive.mean(-1, keepdim=True)
-            precision = torch.rsqrt(centred.square().mean(-1, keepdim=True) + self.norm.eps)
-            normal = centred * precision
-            through_mean = pull_back(recurrent.mean(0))
-            through_spread = normal * pull_back(normal @ recurrent) / self.hidden_size
-            slope = self.norm.weight * precision * (slope - through_mean - through_spread)
-            drive = self.norm.weight * normal + self.norm.bias
-        candidate = torch.tanh(drive)
-        return candidate, (1 - candidate.square()) * slope
+        candidate = self.candidate(x, h)
+        return candidate, (1 - candidate.square()) * self.weight_hh[self.rows["candidate"]].diagonal()
 
 
 def orthogonal(rows: int, columns: int, generator: torch.Generator | None) -> Tensor:
@@ -174,3 +159,11 @@ class _ProductsHeldFixed(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         return result.detach() if func.__name__ in self.PRODUCTS else result
+
+
+class _NormAsIdentity(TorchFunctionMode):
+    """Keeps the value of every layer norm, and gives it the derivative of the identity, as the paper does."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        return result.detach() + (args[0] - args[0].detach()) if func.__name__ == "layer_norm" else result

@@ -26,15 +26,9 @@ class GRU(Cell):
     def transport(self, x: Tensor, previous: State, current: State) -> Transport:
         (h,) = previous
         update, reset = self.gates(x, previous).values()
-        to_candidate, _, to_reset = self.weight_hh.split(self.hidden_size)
-        # A unit reaches its own candidate directly, and through the reset gate of every unit.
-        via_reset = h * reset * (1 - reset)
-        candidate, slope = self.candidate_slope(
-            x,
-            reset * h,
-            diagonal=reset * to_candidate.diagonal() + via_reset @ (to_candidate.T * to_reset),
-            pull_back=lambda gradient: gradient * reset + (gradient * via_reset) @ to_reset,
-        )
+        candidate, slope = self.candidate_slope(x, reset * h)
+        # The paper keeps a unit's path through its own reset gate, and not those through the other units'.
+        slope = slope * (reset + h * self.gate_slope("reset", reset))
         rest = update * slope + (candidate - h) * self.gate_slope("update", update)
         # These two products belong to the published envelope, but are not terms of the Jacobian.
         extra = {"reset_product": reset, "mixed_product": (1 - update) * reset}

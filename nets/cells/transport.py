@@ -1,6 +1,6 @@
 """The first-order diagonal transport of Livi (arXiv 2512.05790), and the envelope that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,7 +20,8 @@ class Transport:
     retention : Tensor
         a, the share of its memory that a unit keeps.
     rest : Tensor
-        r, the rest of the diagonal of the one-step Jacobian.
+        r, the rest of the diagonal of the one-step Jacobian, as the paper takes it: with layer norm as the
+        identity, and for the GRU through a unit's own reset gate alone.
     exit : Tensor or None
         e, the derivative of h with respect to the memory, where they differ.
     extra : dict
@@ -37,10 +38,31 @@ class Transport:
         """The factors of a memory c that feeds back only through h, from `coupling` = diag(∂c_t/∂h_{t-1})."""
         return cls(retention, coupling * functional.pad(exit[:, :-1], (0, 0, 1, 0)), exit)
 
-    def cpu(self) -> "Transport":
-        exit = None if self.exit is None else self.exit.cpu()
-        extra = {name: factor.cpu() for name, factor in self.extra.items()}
-        return Transport(self.retention.cpu(), self.rest.cpu(), exit, extra)
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Transport":
+        exit = None if self.exit is None else change(self.exit)
+        extra = {name: change(factor) for name, factor in self.extra.items()}
+        return Transport(change(self.retention), change(self.rest), exit, extra)
+
+
+def stretch_sums(
+    transport: Transport, rates: Tensor, lags: Sequence[int], real: Tensor
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The published envelope before its division: the sums over every stretch of ℓ steps, and their numbers.
+
+    A sequence of T steps has T - ℓ + 1 stretches. Each is weighted by Λ of the state that enters it, so `rates`
+    has one step more than `transport`: the initial state's comes first. `real` (batch, time) is False on padding.
+    The sums are as those of `first_order_envelope`.
+    """
+    reach = max(*lags, 1)
+
+    def after_zeros(factor: Tensor, steps: int = reach) -> Tensor:
+        return functional.pad(factor, (0, 0, steps, 0))
+
+    # A stretch that would begin before its sequence meets a rate of 0.
+    ends = functional.pad(real, (reach, 0))
+    sums = first_order_envelope(transport.map(after_zeros), after_zeros(rates, reach - 1), lags, ends)
+    lengths = real.sum(1).cpu().numpy()[:, None]
+    return sums, np.maximum(lengths + 1 - np.maximum(lags, 1), 0).sum(0)
 
 
 def first_order_envelope(
@@ -53,7 +75,7 @@ def first_order_envelope(
     transport : Transport
         The one-step factors.
     rates : Tensor, (batch, time, units)
-        Λ, computed from the state that enters each step.
+        Λ, computed from the state that leaves each step.
     lags : sequence of int
         The lags ℓ, from 0 up, in any order.
     anchors : Tensor of bool, (batch, time)
@@ -69,7 +91,7 @@ def first_order_envelope(
     if not wanted or min(wanted) < 0 or max(wanted) >= shape[1]:
         raise ValueError(f"lags must be one or more numbers from 0 to {shape[1] - 1}, got {wanted}")
     if not has_float64(rates.device):
-        transport, rates, anchors = transport.cpu(), rates.cpu(), anchors.cpu()
+        transport, rates, anchors = transport.map(Tensor.cpu), rates.cpu(), anchors.cpu()
     rates, anchors = rates.expand(shape), anchors.expand(shape[:2])
     factors = [rates, transport.retention, transport.rest, transport.exit, *transport.extra.values()]
     suits_kernel = len(transport.extra) in (0, 2) and all(

@@ -135,7 +135,8 @@ class Required:
 class Layer:
     """One recurrent layer. `time_scales`, `base_rates` and the mean `gates` have one value for each unit.
 
-    `paper_parts` are the terms of the paper's envelope, each on its own.
+    `paper_parts` are the terms of the paper's envelope, each on its own. `time_scales` are fitted to the units' exact
+    envelopes, and `paper_time_scales` to the paper's.
     """
 
     name: str
@@ -146,6 +147,7 @@ class Layer:
     time_scales: SparseSeries
     base_rates: Series
     gates: dict[str, Series]
+    paper_time_scales: SparseSeries | None = None
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,19 @@ def test_redrawing_loads_no_torch(tmp_path):
     assert done.stdout.startswith("Report:") and done.stdout.split()[-1] == "False", done.stderr
 
 
+def holds(opened, stored):
+    """Whether all that was stored is there unchanged. Fields may have been added since."""
+    if isinstance(stored, dict):
+        return all(holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return all(holds(*pair) for pair in zip(opened, stored, strict=True))
+    return opened == stored
+
+
 def test_a_stored_run_opens_whole(stored):
     (entry,) = summary(stored / "run")["runs"]
     result = records.AuditResult.from_dict(entry)
-    assert all(entry[key] == value for key, value in result.to_dict().items() if key in entry)
+    assert all(holds(value, entry[key]) for key, value in result.to_dict().items() if key in entry)
     arrays = xarray.load_dataset(stored / "run" / JOB / "arrays.nc")
     assert np.array_equal(arrays.signal, result.signal)
     net = nets.make_net("gru", input_size=2, hidden_size=8)

@@ -10,10 +10,10 @@ from torch import Tensor
 from ....base import streams
 from ....base.progress import Progress
 from ....base.types import Array
-from ...adapter.rates import base_rates
+from ...adapter.rates import Preconditioner, base_rates
 from ...adapter.sequences import Batch
 from ...adapter.unrolling import Trace, trains_recurrent_weights
-from ...cells.transport import first_order_envelope
+from ...cells.transport import stretch_sums
 from ...kernels.reference import State
 from ..preparation import PreparedAudit
 from ..statistics.measurements import LayerSums, MeasuredEnvelopes
@@ -44,7 +44,8 @@ class _Sums:
         self.lags = torch.arange(setup.scoring.max_lag + 1, device=setup.adapter.device)
         self.groups, self.sampled = np.zeros((_GROUPS, len(self.lags))), np.zeros(_GROUPS)
         self.layers: dict[str, LayerSums] = {}
-        self.anchors = self.steps = 0
+        self.stretches: dict[str, Array] = {}
+        self.steps = 0
 
     def add_inputs(self, batch: Batch) -> None:
         """For a model whose state can't be reached: the derivative with respect to the input."""
@@ -67,12 +68,8 @@ class _Sums:
             if setup.on_tape
             else TracedPass(setup.adapter, setup.modules, batch.inputs, batch.lengths)
         )
-        anchors = torch.zeros_like(batch.real).scatter_(
-            1, setup.scoring.times(batch), setup.scoring.anchors(batch)
-        )
-        self.anchors += int(anchors.sum())
         self.steps += int(batch.lengths.sum())
-        rates = [self._add_trace(trace, batch.real, anchors) for trace in run.traces]
+        rates = [self._add_trace(trace, batch.real) for trace in run.traces]
         for weights, rows, times in self._sampled_anchors(batch):
             for trace, rate, adjoints in zip(run.traces, rates, run.adjoints(weights), strict=True):
                 self.layers[trace.layer.name].exact += self._add_exact(
@@ -80,7 +77,7 @@ class _Sums:
                 )
 
     @torch.no_grad()
-    def _add_trace(self, trace: Trace, real: Tensor, anchors: Tensor) -> Tensor:
+    def _add_trace(self, trace: Trace, real: Tensor) -> Tensor:
         """Add a layer's gates and the paper's envelope, and return its base rates at each step."""
         layer, previous, steps = trace.layer, trace.previous, trace.inputs.shape[1]
         rows = layer.rate_rows(self.setup.preconditioner)
@@ -96,9 +93,10 @@ class _Sums:
             total = _numpy((values * real[:, :steps, None]).sum(1)).sum(0)
             sums.per_unit[name] = sums.per_unit.get(name, 0) + np.broadcast_to(total, memory.shape[2])
         if (transport := layer.transport(trace.inputs, previous, trace.states)) is not None:
-            for name, part in first_order_envelope(
-                transport, rates, self.lags.tolist(), anchors[:, :steps]
-            ).items():
+            uncapped = paper_rates(trace, self.setup.preconditioner)
+            parts, count = stretch_sums(transport, uncapped, self.lags.tolist(), real[:, :steps])
+            self.stretches[layer.name] = self.stretches.get(layer.name, 0) + count[:, None]
+            for name, part in parts.items():
                 sums.paper[name] = sums.paper.get(name, 0) + part
         return rates
 
@@ -139,7 +137,7 @@ class _Sums:
                 sums.name,
                 sums.kind,
                 sums.exact / sampled,
-                {name: part / self.anchors for name, part in sums.paper.items()},
+                {name: part / self.stretches[sums.name] for name, part in sums.paper.items()},
                 {name: part / self.steps for name, part in sums.per_unit.items()},
             )
             for sums in self.layers.values()
@@ -155,6 +153,15 @@ class _Sums:
             groups=self.groups / self.sampled[:, None] if self.sampled.all() else None,
             layers=layers,
         )
+
+
+def paper_rates(trace: Trace, preconditioner: Preconditioner) -> Tensor:
+    """The paper's base rates, which have no cap: those of the initial state, and then of each step's."""
+    h = torch.cat([trace.initial[0][:, None], trace.states[0]], 1)
+    rows = trace.layer.rate_rows(preconditioner, capped=False)
+    if rows is None:
+        return h.new_full((*h.shape[:2], trace.states[-1].shape[2]), preconditioner.median)
+    return base_rates(rows, h)
 
 
 def _per_unit(adjoints: State, rates: Tensor) -> Tensor:

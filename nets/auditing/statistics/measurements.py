@@ -61,10 +61,16 @@ def _layer_record(layer: LayerSums, lags: NDArray[np.int64]) -> audit_parts.Laye
         exact=series(layer.exact),
         paper=series(layer.paper["total"]) if layer.paper else None,
         paper_parts={name: series(part) for name, part in layer.paper.items() if name != "total"},
-        time_scales=tuple(map(_time_scale, layer.paper.get("total", layer.exact)[1:].T)),
+        time_scales=time_scales(layer.exact[1:]),
+        paper_time_scales=time_scales(layer.paper["total"][1:]) if layer.paper else None,
         base_rates=tuple(layer.per_unit[""].tolist()),
         gates={name: tuple(mean.tolist()) for name, mean in layer.per_unit.items() if name},
     )
+
+
+def time_scales(envelopes: Array) -> audit_parts.SparseSeries:
+    """Each unit's τ, from envelopes (consecutive lags, units)."""
+    return tuple(map(_time_scale, envelopes.T))
 
 
 def _time_scale(envelope: Array) -> float | None:

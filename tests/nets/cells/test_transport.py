@@ -13,12 +13,14 @@ either_norm = pytest.mark.parametrize("layer_norm", [False, True])
 either_route = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernel", "torch"])
 
 
-def run(name, layer_norm, *, recurrent_scale=1.0):
+def run(name, layer_norm, *, recurrent_scale=1.0, own_reset_only=False):
     torch.manual_seed(0)
     cell = make_net(name, input_size=3, hidden_size=5, layer_norm=layer_norm).cell.double()
     for weight in cell.parameters():
         weight.data += 0.3 * torch.randn_like(weight)
     cell.weight_hh.data *= recurrent_scale
+    if own_reset_only and name == "gru":
+        cell.weight_hh.data[cell.rows["reset"]] *= torch.eye(5)
     x = torch.randn(1, 9, 3, dtype=torch.float64)
     current = cell.record(x).states
     return cell, x, tuple(torch.cat([0 * part[:, :1], part[:, :-1]], 1) for part in current), current
@@ -27,7 +29,8 @@ def run(name, layer_norm, *, recurrent_scale=1.0):
 @every_cell
 @either_norm
 def test_closed_forms_agree_with_the_generic_route(name, layer_norm):
-    cell, *states = run(name, layer_norm)
+    """The paper leaves out a unit's paths through the reset gates of the others, so the GRU here has none."""
+    cell, *states = run(name, layer_norm, own_reset_only=True)
     closed, generic = cell.transport(*states), Cell.transport(cell, *states)
     for factor in ("retention", "rest", "exit"):
         torch.testing.assert_close(getattr(closed, factor), getattr(generic, factor), atol=1e-13, rtol=0)
@@ -63,19 +66,18 @@ def errors_against_the_dense_jacobian(name, layer_norm, scale, *, hold_output=Fa
 
 @pytest.mark.parametrize("name", ["const", "shared", "diag", "gru"])
 @either_norm
-def test_the_first_order_error_shrinks_quadratically_with_the_recurrent_weights(name, layer_norm):
+def test_the_first_order_error_is_quadratic_in_the_recurrent_weights_but_for_layer_norm(name, layer_norm):
+    """The published slope takes layer norm for the identity, which is an error of first order."""
     large, small = (errors_against_the_dense_jacobian(name, layer_norm, scale) for scale in (1e-3, 1e-4))
-    assert np.log10(large) - np.log10(small) == pytest.approx([1, 2], abs=0.02)
+    assert np.log10(large) - np.log10(small) == pytest.approx([1, 1 if layer_norm else 2], abs=0.02)
 
 
-@either_norm
-def test_the_lstms_error_is_quadratic_but_for_the_last_output_gate(layer_norm):
+def test_the_lstms_error_is_quadratic_but_for_the_last_output_gate():
     """The published factor leaves out the path through o_t, which is of first order."""
-    large, small = (errors_against_the_dense_jacobian("lstm", layer_norm, scale)[1] for scale in (1e-3, 1e-4))
+    large, small = (errors_against_the_dense_jacobian("lstm", False, scale)[1] for scale in (1e-3, 1e-4))
     assert np.log10(large / small) == pytest.approx(1, abs=0.05)
     large, small = (
-        errors_against_the_dense_jacobian("lstm", layer_norm, scale, hold_output=True)[1]
-        for scale in (1e-3, 1e-4)
+        errors_against_the_dense_jacobian("lstm", False, scale, hold_output=True)[1] for scale in (1e-3, 1e-4)
     )
     assert np.log10(large / small) == pytest.approx(2, abs=0.02)
 
