@@ -11,7 +11,9 @@ from .output import print_json, print_table, print_text, progress_bars, resumabl
 
 
 def run(
-    config: Annotated[str, typer.Argument(help="smoke, quick, laptop, paper, or a TOML file.")] = "quick",
+    config: Annotated[
+        str, typer.Argument(help="A preset, such as smoke, quick or laptop, or a TOML file.")
+    ] = "quick",
     out: Out = None,
     cells: Annotated[str | None, typer.Option(help=f"Some of {','.join(CELL_NAMES)}.")] = None,
     seeds: Annotated[str | None, typer.Option(help="Seeds separated by commas, such as 0,1,2.")] = None,

@@ -37,7 +37,10 @@ from .config_fields import (
     explain,
 )
 
-PRESETS = ("smoke", "quick", "laptop", "paper")
+PRESETS = (
+    *("smoke", "quick", "laptop", "paper"),
+    *("paper-first", "paper-latest", "paper-first-small", "paper-latest-small"),
+)
 
 # A series brings its own data, so these have no meaning for it.
 _SYNTHETIC_ONLY = ("task", "noise_alphas", "train_sizes", "audit.sequences", "audit.length")
@@ -76,6 +79,10 @@ class NetConfig(ConfigSection):
     hidden_size: Count
     layer_norm: pydantic.StrictBool
     retention: Share
+    cell_retention: dict[CellName, Share] = pydantic.Field(default={})
+    random_gates: tuple[CellName, ...] = ()
+
+    written_if_set = ("cell_retention", "random_gates")
 
 
 class TrainingConfig(ConfigSection):
@@ -88,6 +95,9 @@ class TrainingConfig(ConfigSection):
     validate_every: Count
     # It changes no result, so it is no part of what a folder or a job is recognised by.
     checkpoint_seconds: AtLeastZero = pydantic.Field(exclude=True)
+    keep_best: pydantic.StrictBool = True
+
+    written_if_set = ("keep_best",)
 
 
 class AuditConfig(ConfigSection):
@@ -177,8 +187,8 @@ def load_config(
 
     Keys that are left out come from the preset that the key ``preset`` names, by default ``quick``.
 
-    >>> load_config("smoke", {"cells": ["gru"], "net": {"hidden_size": 4}}).net
-    NetConfig(hidden_size=4, layer_norm=False, retention=0.7)
+    >>> load_config("smoke", {"cells": ["gru"], "net": {"hidden_size": 4}}).net.model_dump()
+    {'hidden_size': 4, 'layer_norm': False, 'retention': 0.7}
     """
     given = _merge(_read(source), plain(overrides or {}))
     base = _merge(_preset("quick"), _preset(check_choice("preset", given.pop("preset", "quick"), PRESETS)))

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import pydantic
 
@@ -113,6 +113,15 @@ ProbedLags = Annotated[int | tuple[int, ...], _checked(_probed)]
 class ConfigSection(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
 
+    written_if_set: ClassVar[tuple[str, ...]] = ()
+    """Keys that are not stored at their defaults, so that folders written without them are still recognised."""
+
+    @pydantic.model_serializer(mode="wrap")
+    def _without_defaults(self, write: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unset = [key for key in self.written_if_set if getattr(self, key) == fields[key].default]
+        return {key: value for key, value in write(self).items() if key not in unset}
+
 
 def explain(error: pydantic.ValidationError, model: type[ConfigSection]) -> str:
     """Word every mistake that validation found, each with its key as the TOML file spells it."""
@@ -120,8 +129,9 @@ def explain(error: pydantic.ValidationError, model: type[ConfigSection]) -> str:
 
 
 def _explain(mistake: Any, model: type[ConfigSection]) -> str:
-    path = [part for part in mistake["loc"] if isinstance(part, str)]
-    key = ("each of " if len(path) < len(mistake["loc"]) else "") + ".".join(path)
+    place = (*mistake["loc"][:-2], 0) if mistake["loc"][-1:] == ("[key]",) else mistake["loc"]
+    path = [part for part in place if isinstance(part, str)]
+    key = ("each of " if len(path) < len(place) else "") + ".".join(path)
     match mistake["type"]:
         case "value_error":
             return str(mistake["ctx"]["error"]).replace(_KEY, key, 1)
@@ -131,7 +141,7 @@ def _explain(mistake: Any, model: type[ConfigSection]) -> str:
             return f"{key} is missing: {_OPTIONS.get(key, 'add it')}"
         case "tuple_type":
             return f"{key} must be a list in square brackets, got {mistake['input']!r}"
-        case "model_type":
+        case "model_type" | "dict_type":
             return f"{key} must be a table, under the heading [{key}], got {mistake['input']!r}"
     return f"{key} {mistake['msg'].replace('Input should', 'must')}, got {mistake['input']!r}"
 

@@ -100,7 +100,8 @@ def build(trial: Trial, device: torch.device) -> tuple[RecurrentNet, torch.optim
         input_size=trial.source.shape.input_size,
         hidden_size=trial.net.hidden_size,
         layer_norm=trial.net.layer_norm,
-        retention=trial.net.retention,
+        retention=trial.net.cell_retention.get(trial.cell, trial.net.retention),
+        random_gate=trial.cell in trial.net.random_gates,
         seed=trial.seed,
     ).to(device)
     rate, decay = trial.training.learning_rate[trial.optimizer], trial.training.weight_decay
@@ -115,7 +116,7 @@ def train_trial(
     *,
     callback: Callable[[LossHistory], bool | None] | None = None,
 ) -> LossHistory:
-    """Train as the trial says, and leave `net` and `optimizer` at the best checkpoint.
+    """Train as the trial says, and leave `net` and `optimizer` at the checkpoint that it keeps.
 
     With a `callback`, as for `train`, an interrupted job starts again, so that the callback misses nothing.
     """
@@ -133,6 +134,7 @@ def train_trial(
             model, inputs, targets, batch_size=max(64, settings.batch_size)
         ),
         every=settings.validate_every,
+        keep_best=settings.keep_best,
         callback=callback,
         checkpoints=None if callback else context.checkpoints,
         progress=context.progress,

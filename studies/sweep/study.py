@@ -48,7 +48,7 @@ def run(
     Parameters
     ----------
     config
-        A preset (``smoke``, ``quick``, ``laptop`` or ``paper``), a TOML file, or a mapping of its keys.
+        A preset, such as ``smoke``, ``quick`` or ``laptop``, a TOML file, or a mapping of its keys.
     out
         The folder to write; by default one under ``runs/``.
     cells, seeds

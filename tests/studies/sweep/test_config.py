@@ -85,7 +85,7 @@ def test_a_series_lies_beside_its_config_and_sets_its_own_lags(tmp_path):
         ({"preset": "huge"}, "preset must be one of smoke, quick, laptop, paper"),
         ({"series": {"file": "a.csv"}}, "name the column to forecast with --target"),
         ({"series": SERIES, "noise_alphas": [1.5]}, "noise_alphas belongs to the synthetic task"),
-        ("quik", "neither a preset (smoke, quick, laptop, paper) nor a TOML file"),
+        ("quik", f"neither a preset ({', '.join(PRESETS)}) nor a TOML file"),
     ],
 )
 def test_mistakes_are_named(config, message):
