@@ -61,3 +61,7 @@ LEARNING_INPUTS = RandomStream((21,))
 LEARNING_NOISE = RandomStream((22,))
 LEARNING_ORDER = RandomStream((23,))
 LEARNING_FRESH = RandomStream((24,))
+
+# The look-back: which windows are kept of many, and the resampling of blocks.
+KEPT_WINDOWS = RandomStream((20,))
+BLOCK_RESAMPLES = RandomStream((21,))
