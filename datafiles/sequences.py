@@ -52,6 +52,18 @@ def read_sequences(path: PathLike) -> tuple[np.ndarray, np.ndarray, np.ndarray |
     return inputs, targets, None if lengths is None else _whole_lengths(path, lengths, inputs.shape)
 
 
+def read_inputs(path: PathLike) -> np.ndarray:
+    """Read the array `inputs` alone, where no targets are needed."""
+    path = Path(path)
+    inputs = _pick(path, load_npz(path), "inputs") if file_kind(path) == "npz" else None
+    if inputs is None:
+        raise ValueError(
+            f"{path} is not an .npz file with an array named 'inputs': save the sequences with "
+            "numpy.savez(FILE, inputs=x), or name a table's channels with --columns"
+        )
+    return inputs
+
+
 def _pick(path: Path, arrays: dict[str, np.ndarray], role: str) -> np.ndarray | None:
     found = [role] if role in arrays else [name for name in arrays if name.strip().lower() in _NAMES[role]]
     if len(found) > 1:

@@ -19,6 +19,7 @@ class Kind:
 KINDS = {
     "run": Kind("sweep", command="run"),
     "audit": Kind("audit", command="audit"),
+    "learn": Kind("learn", command="learn"),
     "simulate": Kind("simulate", command="simulate"),
     "tail": Kind("tail", command="tail"),
     "paper": Kind("paper", command="study"),

@@ -21,8 +21,8 @@ _COMPILED = "_orig_mod."
 _RESAVE = "save the weights alone, with torch.save(model.state_dict(), FILE) or as safetensors"
 
 
-def build_model(factory: str) -> nn.Module:
-    """Call ``module:function``. The module may lie in the working folder, or be given as a path to a .py file."""
+def find_factory(factory: str) -> Any:
+    """Import ``module:function``. The module may lie in the working folder, or be given as a path to a .py file."""
     where, _, name = factory.rpartition(":")
     if not where or not name:
         raise ValueError(
@@ -40,6 +40,12 @@ def build_model(factory: str) -> nn.Module:
         ) from error
     if not callable(function := getattr(imported, name, None)):
         raise ValueError(f"{where} has no function {name!r}: name one that returns the model")
+    return function
+
+
+def build_model(factory: str) -> nn.Module:
+    """Call ``module:function`` without arguments."""
+    function = find_factory(factory)
     try:
         model = function if isinstance(function, nn.Module) else function()
     except Exception as error:

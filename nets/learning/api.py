@@ -107,13 +107,13 @@ def learnt_window(
     chosen = None if device is None else choose_device(str(device))
     designs = [Design(str(label), each, optimizer, batch_first, chosen) for label, each in builds.items()]
     plan = make_plan(designs, n, settings, None if inputs is None else own_inputs(inputs))
-    windows = []
+    windows, report, expected = [], progress or silent, expected_updates(plan.settings)
     for design, task in zip(designs, plan.tasks, strict=True):
         for size in plan.sizes:
-            report = partial(progress or silent, stage(design.label, size))
-            after_run = partial(report_runs, report, plan.settings)
+            stage = f"{design.label}{', ' * bool(design.label)}{size:,} sequences"
+            after_run = partial(report_runs, report, stage, plan.settings)
             windows.append(find_window(design, task, size, after_run=after_run))
-            report(expected_updates(plan.settings), expected_updates(plan.settings))
+            report(stage, expected, expected)
     return gather(windows, plan.settings)
 
 
@@ -146,13 +146,10 @@ def expected_updates(settings: LearningSettings) -> int:
     return round(settings.allowed * (2 + 3 * settings.repeats))
 
 
-def stage(label: str, n: int) -> str:
-    return f"{label}{', ' * bool(label)}{n:,} sequences"
-
-
-def report_runs(report: Any, settings: LearningSettings, runs: Sequence[LagRun]) -> None:
+def report_runs(progress: Progress, stage: str, settings: LearningSettings, runs: Sequence[LagRun]) -> None:
+    """Show the updates so far, stopping short of the end, since a search may take more than expected."""
     expected = expected_updates(settings)
-    report(min(sum(run.cost for run in runs), expected - 1), expected)
+    progress(stage, min(sum(run.cost for run in runs), expected - 1), expected)
 
 
 def _checked(given: LearningSettings) -> LearningSettings:

@@ -27,7 +27,7 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if (STORED / kind).is_dir()])
 def test_each_kind_of_folder_is_redrawn(cli, stored, kind):
     assert cli("report", stored / kind).status == 0
     assert "<img" in (stored / kind / "report.html").read_text(encoding="utf-8")

@@ -1,0 +1,1 @@
+"""`learnwindow learn`: the learnt windows of several designs, as resumable jobs with a report."""

@@ -1,0 +1,128 @@
+"""The learnt windows of the designs that a command names, into a folder with a report."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from ...base.cells import CELL_NAMES
+from ...base.checks import check_between, check_choice, check_count, check_positive
+from ...base.progress import Progress
+from ...nets.devices import choose_device
+from ...nets.learning.api import expected_updates, make_plan
+from ...nets.learning.task import own_inputs
+from ...nets.learning.windows import gather
+from ...nets.training.optimizers import OPTIMIZERS
+from ...records.learning import LearningSettings, LearntWindow
+from ...records.storage.documents import parse
+from ...records.storage.folder import default_folder, describe
+from ..engine.jobs import Job, JobFailure, JobRunner, open_runner
+from ..engine.named import Study
+from ..engine.publishing import Outcome, publish
+from ..sweep.cost import in_words
+from .jobs import DesignJob, audit_job, search_job, seconds_per_update
+from .models import Recipe, design_of, read_own_inputs, source_digest
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `learnwindow learn` that the result depends on."""
+
+    models: list[str]
+    cells: list[str]
+    n: list[float]
+    recipe: Recipe
+    settings: LearningSettings
+    inputs: Path | None = None
+    columns: list[str] | None = None
+    time: str | None = None
+
+
+def learn(
+    request: Request,
+    *,
+    out: Path | None,
+    device: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+    announce: Callable[[str], None],
+) -> Outcome:
+    """Finished jobs in the folder are kept, so a second call goes on where one stopped."""
+    designs, notes = _design_jobs(request)
+    first = designs[0]
+    config = describe(
+        {"designs": [job.name for job in designs], "n": first.sizes, "inputs": first.own}
+        | describe(first.recipe)
+        | describe(first.settings)
+    )
+    keys = [f"{place}-{re.sub(r'[^A-Za-z0-9_]+', '.', job.name)[-60:]}" for place, job in enumerate(designs)]
+    searches = [
+        Job(f"{key}-n{n}", search_job, replace(job, sizes=(n,)))
+        for key, job in zip(keys, designs, strict=True)
+        for n in job.sizes
+    ]
+    audits = [Job(f"{key}-audit", audit_job, job) for key, job in zip(keys, designs, strict=True)]
+    folder = out or default_folder("learn", "learn", config)
+    with open_runner(
+        folder, "learn", config, device=device, workers=workers, scheduler=scheduler, progress=progress
+    ) as runner:
+        announce(_cost(searches, runner))
+        found = Study("", first.settings.seed, runner).run(searches, stage="searches")
+        result = gather([parse(each.values, LearntWindow) for each in found.values()], first.settings)
+        detected = {}
+        for job, outcome in zip(designs, runner.run(audits, stage="audits").values(), strict=True):
+            values = {"refused": outcome.reason} if isinstance(outcome, JobFailure) else outcome.values
+            if "audit" in values:
+                detected[job.name] = values["audit"]
+            else:
+                notes.append(f"{job.name} has no detected windows in the report: {values['refused']}.")
+        content = replace(result, notes=[*result.notes, *notes]).to_dict()
+        return publish(folder, "learn", config, content | {"results": {"audits": detected}})
+
+
+def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
+    """A checked job for each design, at all sizes, and notes on the inputs."""
+    recipe, settings = request.recipe, request.settings
+    check_choice("--optimizer", recipe.optimizer, OPTIMIZERS)
+    check_positive("--rate", recipe.rate)
+    check_count("--units", recipe.units)
+    check_between("--retention", recipe.retention, 0, 1)
+    if bare := [name for name in request.models if ":" not in name]:
+        raise ValueError(
+            f"a model must be given as module:function, such as my_model:build, got {bare[0]!r}. "
+            "Built-in cells follow --cells"
+        )
+    cells = [check_choice("each of --cells", cell, CELL_NAMES) for cell in request.cells]
+    names = list(dict.fromkeys([*request.models, *cells])) or ["gru"]
+    own, notes = None, []
+    if request.inputs is not None:
+        given, notes = read_own_inputs(request.inputs, request.columns, request.time, settings.length)
+        own = own_inputs(given)
+    elif request.columns or request.time:
+        raise ValueError("--columns and --time choose from a table: name it with --inputs")
+    channels = check_count("--input-size", settings.input_size) if own is None else own.shape[2]
+    plan = make_plan([design_of(name, recipe, channels, _CPU) for name in names], request.n, settings, own)
+    sizes = tuple(plan.sizes)
+    return [
+        DesignJob(name, source_digest(name), recipe, plan.settings, own, task.per_step, sizes)
+        for name, task in zip(names, plan.tasks, strict=True)
+    ], notes
+
+
+def _cost(searches: Sequence[Job], runner: JobRunner) -> str:
+    left = [job.settings for job in searches if runner.folder.read_result(job.key, job.settings) is None]
+    if not left:
+        return f"Every search is already in {runner.folder.path}."
+    updates = expected_updates(left[0].settings)
+    device = _CPU if runner.scheduler else choose_device(runner.device)
+    paces = {name: seconds_per_update(job, device) for name, job in {job.name: job for job in left}.items()}
+    seconds = updates * sum(paces[job.name] for job in left)
+    return (
+        f"{len(left)} of {len(searches)} searches to run, of roughly {updates:,} updates each: "
+        f"{in_words(seconds)} in one process here."
+    )
