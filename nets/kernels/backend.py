@@ -25,7 +25,7 @@ def record(cell: PlainCell, x: Tensor) -> Tape:
 def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
     """`layer(h)`. For a plain linear layer on the CPU, the result does not depend on the number of threads."""
     hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    if fused and type(layer) is nn.Linear and not hooked and not _is_transformed():
+    if fused and type(layer) is nn.Linear and not hooked and not is_transformed():
         weight, bias = layer.weight, layer.bias
         fits = (
             bias is not None and weight.shape == bias.shape + h.shape[-1:] and h.numel() * weight.numel() > 0
@@ -33,7 +33,7 @@ def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
         if fits and all(
             t.is_cpu and t.dtype is torch.float32 and t.is_contiguous() for t in (h, weight, bias)
         ):
-            return _load("cpu.readout").Readout.apply(h, weight, bias)
+            return load("cpu.readout").Readout.apply(h, weight, bias)
     return layer(h)
 
 
@@ -46,13 +46,13 @@ def error_and_gradient(
         return None
     if x.requires_grad or targets.requires_grad or _kernels(cell, x) is None:
         return None
-    return _load("cpu.regression").error_and_gradient(cell, weights, x, targets, out)
+    return load("cpu.regression").error_and_gradient(cell, weights, x, targets, out)
 
 
 def descend(optimizer: torch.optim.Optimizer, clip: float | None) -> bool:
     """Clip and step in a kernel, and say whether that was possible."""
     first = optimizer.param_groups[0]["params"][:1]
-    return all(weight.is_cpu for weight in first) and _load("cpu.descent").descend(optimizer, clip)
+    return all(weight.is_cpu for weight in first) and load("cpu.descent").descend(optimizer, clip)
 
 
 def is_altered(module: nn.Module) -> bool:
@@ -62,20 +62,20 @@ def is_altered(module: nn.Module) -> bool:
 
 
 def _kernels(cell: PlainCell, x: Tensor) -> ModuleType | None:
-    if not cell.fused or _is_transformed() or not vars(type(cell)).get("has_kernels") or x.numel() == 0:
+    if not cell.fused or is_transformed() or not vars(type(cell)).get("has_kernels") or x.numel() == 0:
         return None
     if x.is_cuda:
-        return _load("gpu")
-    return _load("cpu.passes") if x.is_cpu and x.dtype is torch.float32 else None
+        return load("gpu")
+    return load("cpu.passes") if x.is_cpu and x.dtype is torch.float32 else None
 
 
 @functools.cache
-def _load(module: str) -> ModuleType:
+def load(module: str) -> ModuleType:
     """On demand, since numba and Triton take a while to import."""
     return importlib.import_module(f".{module}", __package__)
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     """Whether torch needs to see each operation: to trace it, map it, or differentiate it forwards."""
     return (
         torch.compiler.is_compiling()

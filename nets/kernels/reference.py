@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import torch
@@ -62,6 +63,27 @@ class PlainCell(nn.Module):
     def unroll(self, x: Tensor) -> Tensor:
         """h after each step, by a loop over `step`."""
         return torch.stack([state[0] for state in run_steps(self.step, x, self.initial_state(x))], 1)
+
+
+@dataclass
+class Steering:
+    """What a compiled backward pass does with the adjoint on its way from each step to the one before.
+
+    The tensors are contiguous, and laid out like the layer's states.
+
+    Attributes
+    ----------
+    carried
+        One number for each sequence and step. Where it is 0, nothing arrives from the next step.
+    waiting
+        What arrives from the next step is left here for the next pass, and what waited here goes on instead.
+    adjoints
+        Receives the total derivative for each state. The weights' gradients are then left out.
+    """
+
+    carried: Tensor | None = None
+    waiting: State = ()
+    adjoints: State = ()
 
 
 class Tape(Protocol):

@@ -1,12 +1,16 @@
 """Squared error over the targets that are present."""
 
+from collections.abc import Callable
+
 import torch
 
 from ..precision import widened
 from .batches import Batch
 
+Model = Callable[[torch.Tensor], torch.Tensor]
 
-def squared_error(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
+
+def squared_error(model: Model, batch: Batch) -> torch.Tensor:
     """The mean squared error of a batch of (inputs, targets). NaN targets are left out."""
     total, count = _summed(model, *batch)
     return total / count.clamp(min=1)
@@ -24,7 +28,7 @@ def held_out_error(
     return widened(totals).sum() / widened(counts).sum().clamp(min=1)
 
 
-def _summed(model: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:
+def _summed(model: Model, inputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:
     outputs = model(inputs)
     if outputs.shape != targets.shape:
         raise ValueError(

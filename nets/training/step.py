@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ...base.checks import check_positive
 from ..kernels import backend
+from ..kernels.stock import compiled_layers
 from ..kernels.weights import weights_of
 from ..net import RecurrentNet
 from .losses import squared_error
@@ -27,13 +28,19 @@ def training_step(
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     compiled = _CompiledGradient(model, parameters) if type(model) is RecurrentNet else None
 
+    layers = compiled_layers(model)
+
+    def outputs(inputs: Tensor) -> Tensor:
+        with layers:
+            return model(inputs)
+
     def step(inputs: Tensor, targets: Tensor) -> Tensor:
         loss = compiled(inputs, targets) if compiled else None
         if loss is None:
             for parameter in parameters:
                 parameter.grad = None
             with torch.enable_grad():
-                loss = squared_error(model, (inputs, targets))
+                loss = squared_error(outputs, (inputs, targets))
                 loss.backward()
         if not (getattr(model, "fused", True) and backend.descend(optimizer, clip)):
             if clip is not None:

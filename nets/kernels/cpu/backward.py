@@ -2,16 +2,29 @@
 
 The derivatives for the pre-activations are kept for only a span of steps, and used while still in the cache.
 Each chunk, or each sequence, gets a row of `job.gradients`: W, U, b, then layer norm's weight and bias.
+With `job.directions`, a sequence's row holds only its gradient's products with those.
 """
 
 from typing import Any
 
 from .candidate import norm_backward, reset_backward
 from .compiling import inlined, invoke, kernel, routine
-from .job import JOB, adjoint_parts, at_step, block, first_sequence, leading_rows, record_of, section, send
-from .matrices import add_outer_products, add_rows, clear, copy, expect, increase, multiply, pack, transpose
+from .job import (
+    JOB,
+    adjoint_parts,
+    at_start,
+    at_step,
+    block,
+    expect_steps,
+    first_sequence,
+    leading_rows,
+    record_of,
+    section,
+    send,
+)
+from .matrices import add_outer_products, add_rows, clear, copy, increase, multiply, pack, transpose
 from .memory import LINE
-from .simd import Matrix, floats, part
+from .simd import LANES, Matrix, absolute, floats, part, peek, poke, splat, total
 from .threads import claim, flush_denormals, restore_denormals
 
 
@@ -37,8 +50,8 @@ def backward(job: Any) -> None:
 
 @inlined
 def _run_chunk(job: Any, chunk: int, scratch: int, leading: Matrix, gates: Matrix, inputs: Matrix) -> None:
-    first, after = first_sequence(job, chunk), record_of(job, chunk, job.length)
-    count, width = after.rows, 2 * LINE * ((job.units + LINE - 1) // LINE)
+    first = first_sequence(job, chunk)
+    count, width = first_sequence(job, chunk + 1) - first, 2 * LINE * ((job.units + LINE - 1) // LINE)
     groups = count if job.per_sequence else 1
     adjoint = floats(scratch + 4 * job.adjoint_at, count, width, width)
     sums = floats(scratch + 4 * job.sums_at, groups * job.operands, job.rows, job.d_stride)
@@ -51,7 +64,9 @@ def _run_chunk(job: Any, chunk: int, scratch: int, leading: Matrix, gates: Matri
     kept, stride = job.chunk_rows * (job.span + 1), job.operand_stride
     d_all = floats(scratch + 4 * job.d_blocks_at, kept, job.rows, job.d_stride)
     operands = floats(scratch + 4 * job.operands_at, kept, job.operands, stride)
-    for stop in range(job.length, 0, -job.span):
+    end = _skip_silence(job, first, count)
+    after = record_of(job, chunk, end)
+    for stop in range(end, 0, -job.span):
         start = max(stop - job.span, 0)
         for step in range(stop - 1, start - 1, -1):
             now, row = record_of(job, chunk, step), (step - start) * per_step
@@ -70,11 +85,40 @@ def _run_chunk(job: Any, chunk: int, scratch: int, leading: Matrix, gates: Matri
         for group in range(groups if job.gradients else 0):
             own = part(sums, group * job.operands, job.operands, 0, job.rows)
             _add_terms(job, own, operands, d_all, group * per_row, (stop - start) * count // groups)
+    d_h, d_c = adjoint_parts(job, adjoint)
+    if job.d_initial_hidden:
+        copy(at_start(job, job.d_initial_hidden, first, count), d_h)
+    if job.d_initial_memory:
+        copy(at_start(job, job.d_initial_memory, first, count), d_c)
     for group in range(groups if job.gradients else 0):
         row = first + group if job.per_sequence else chunk
         own = part(sums, group * job.operands, job.operands, 0, job.rows)
         own_norm = part(norm_sums, group, count // groups, 0, norm_sums.columns)
-        _write_gradients(job, job.gradients + 4 * row * job.parameters, own, own_norm)
+        if job.directions:
+            _project(job, job.gradients + 4 * row * job.direction_count, own, own_norm)
+        else:
+            _write_gradients(job, job.gradients + 4 * row * job.parameters, own, own_norm)
+
+
+@routine
+def _skip_silence(job: Any, first: int, count: int) -> int:
+    """The number of steps up to the last that the loss touches. All derivatives after it are zero."""
+    for step in range(job.length - 1, -1, -1):
+        sizes = splat(0.0)
+        for address in (job.d_hidden, job.d_memory, job.hidden_waiting, job.memory_waiting):
+            given = at_step(job, address, job.units, first, count if address else 0, step)
+            for row in range(given.rows):
+                for unit in range(0, given.columns, LANES):
+                    sizes += absolute(given[row, unit])
+        if total(sizes) != 0:
+            return step + 1
+        for address, columns in (
+            (job.d_x, job.inputs),
+            (job.hidden_adjoint, job.units),
+            (job.memory_adjoint, job.units),
+        ):
+            clear(at_step(job, address, columns, first, count if address else 0, step))
+    return 0
 
 
 @inlined
@@ -84,15 +128,35 @@ def _every(matrix: Matrix, first: int, rows: int, step: int) -> Matrix:
 
 @inlined
 def _take_in(job: Any, adjoint: Matrix, first: int, step: int) -> None:
-    """Add the loss's own derivative at this step, and report the adjoints if they are wanted."""
+    """Cut or delay what comes from the next step if asked to, add the loss's own derivative, and report the sum."""
     d_h, d_c = adjoint_parts(job, adjoint)
-    direct = at_step(job, job.d_hidden, job.units, first, adjoint.rows, step)
-    increase(d_h, direct)
-    expect(direct, -2 * direct.columns)
-    if job.hidden_adjoint:
-        send(at_step(job, job.hidden_adjoint, job.units, first, adjoint.rows, step), d_h, -1)
-    if job.memory_adjoint:
-        send(at_step(job, job.memory_adjoint, job.units, first, adjoint.rows, step), d_c, -1)
+    _take_in_part(job, d_h, first, step, job.hidden_waiting, job.d_hidden, job.hidden_adjoint)
+    if job.memory_at:
+        _take_in_part(job, d_c, first, step, job.memory_waiting, job.d_memory, job.memory_adjoint)
+
+
+@routine
+def _take_in_part(
+    job: Any, adjoint: Matrix, first: int, step: int, waiting: int, direct: int, out: int
+) -> None:
+    count, units = adjoint.rows, adjoint.columns
+    if job.carried:
+        carried = at_step(job, job.carried, 1, first, count, step)
+        for row in range(count):
+            if peek(carried, row, 0) == 0:
+                clear(part(adjoint, row, 1, 0, units))
+    if waiting:
+        held = at_step(job, waiting, units, first, count, step)
+        for row in range(count):
+            for unit in range(0, units, LANES):
+                held[row, unit], adjoint[row, unit] = adjoint[row, unit], held[row, unit]
+        expect_steps(job, held, -2)
+    if direct:
+        given = at_step(job, direct, units, first, count, step)
+        increase(adjoint, given)
+        expect_steps(job, given, -2)
+    if out:
+        send(job, at_step(job, out, units, first, count, step), adjoint, -1)
 
 
 @inlined
@@ -137,3 +201,22 @@ def _write_gradients(job: Any, address: int, sums: Matrix, norm_sums: Matrix) ->
     copy(floats(address + 4 * rows * (inputs + units), 1, rows, 0), part(sums, units + inputs, 1, 0, rows))
     if job.normal_at:
         add_rows(address + 4 * rows * job.operands, norm_sums)
+
+
+@routine
+def _project(job: Any, address: int, sums: Matrix, norm_sums: Matrix) -> None:
+    """Each direction is laid out like `sums`, as the transpose of [U, W, b], and then like `norm_sums`."""
+    for index in range(job.direction_count):
+        start, dots = job.directions + 4 * index * job.parameters, splat(0.0)
+        direction = floats(start, sums.rows, sums.columns, sums.columns)
+        for row in range(sums.rows):
+            dot = splat(0.0)
+            for column in range(0, sums.columns, LANES):
+                dot += sums[row, column] * direction[row, column]
+            dots += dot
+        of_norm = floats(
+            start + 4 * sums.rows * sums.columns, 1, norm_sums.columns if job.normal_at else 0, 0
+        )
+        for column in range(0, of_norm.columns, LANES):
+            dots += norm_sums[0, column] * of_norm[0, column]
+        poke(floats(address, 1, job.direction_count, 0), 0, index, total(dots))

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import register_jitable
 
 from ....simulate.compiling import compile_cached
@@ -43,6 +44,25 @@ def record_at(kind: Any) -> Any:
     return intrinsic(view)
 
 
+class _Announcer(event.Listener):
+    """Explains the wait, once, when a kernel turns out not to be on disk."""
+
+    told = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.told:
+            self.told = True
+            logging.getLogger("learnwindow").warning(
+                "learnwindow is compiling its kernels for this processor, which takes about half a minute, once."
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+_ANNOUNCER = _Announcer()
+
+
 class Kernel:
     """A C function without a result, compiled when its address is first needed."""
 
@@ -59,7 +79,8 @@ class Kernel:
 
     def _compile(self) -> Any:
         compiler = functools.partial(numba.cfunc, self._signature, **_OPTIONS)
-        return compile_cached(compiler, self._function, Path(__file__).parent)
+        with event.install_listener("numba:run_pass", _ANNOUNCER):
+            return compile_cached(compiler, self._function, Path(__file__).parent)
 
 
 def kernel(*arguments: Any) -> Callable[[Callable], Kernel]:

@@ -4,7 +4,18 @@ from typing import Any
 
 from .candidate import norm_forward, reset_forward
 from .compiling import inlined, invoke, kernel, routine
-from .job import JOB, at_step, first_sequence, hidden, leading_rows, memory, record_of, section, send
+from .job import (
+    JOB,
+    at_start,
+    at_step,
+    first_sequence,
+    hidden,
+    leading_rows,
+    memory,
+    record_of,
+    section,
+    send,
+)
 from .matrices import PANEL, clear, copy, multiply, pack_transposed
 from .simd import Matrix, floats, poke
 from .threads import claim, flush_denormals, restore_denormals
@@ -17,9 +28,9 @@ def forward(job: Any) -> None:
         return
     mode = flush_denormals()
     scratch = job.scratch + 4 * job.scratch_size * claim(job, "next_thread")
-    split = leading_rows(job)
-    leading = _pack_weights(job, scratch, 0, split)
-    gates = _pack_weights(job, scratch + 4 * job.gate_weights_at, split, job.rows - split)
+    split, weights = leading_rows(job), (job.weight_ih, job.weight_hh, job.bias)
+    leading = pack_weights(job, scratch, weights, 0, split)
+    gates = pack_weights(job, scratch + 4 * job.gate_weights_at, weights, split, job.rows - split)
     while chunk < job.chunks:
         _run_chunk(job, chunk, leading, gates)
         chunk = claim(job, "next_chunk")
@@ -27,12 +38,13 @@ def forward(job: Any) -> None:
 
 
 @routine
-def _pack_weights(job: Any, address: int, first: int, rows: int) -> Matrix:
+def pack_weights(job: Any, address: int, weights: tuple[int, int, int], first: int, rows: int) -> Matrix:
     """Some rows of [U, W, b], as the factor that turns an operand into pre-activations."""
+    weight_ih, weight_hh, bias = weights
     units, inputs, packed = job.units, job.inputs, floats(address, job.operands, rows, PANEL)
-    pack_transposed(packed, 0, floats(job.weight_hh + 4 * first * units, rows, units, units))
-    pack_transposed(packed, units, floats(job.weight_ih + 4 * first * inputs, rows, inputs, inputs))
-    pack_transposed(packed, units + inputs, floats(job.bias + 4 * first, rows, 1, 1))
+    pack_transposed(packed, 0, floats(weight_hh + 4 * first * units, rows, units, units))
+    pack_transposed(packed, units, floats(weight_ih + 4 * first * inputs, rows, inputs, inputs))
+    pack_transposed(packed, units + inputs, floats(bias + 4 * first, rows, 1, 1))
     return packed
 
 
@@ -40,6 +52,10 @@ def _pack_weights(job: Any, address: int, first: int, rows: int) -> Matrix:
 def _run_chunk(job: Any, chunk: int, leading: Matrix, gates: Matrix) -> None:
     first, now = first_sequence(job, chunk), record_of(job, chunk, 0)
     clear(now)
+    if job.initial_hidden:
+        copy(hidden(job, now), at_start(job, job.initial_hidden, first, now.rows))
+    if job.initial_memory:
+        copy(memory(job, now), at_start(job, job.initial_memory, first, now.rows))
     for step in range(job.length):
         after, x = record_of(job, chunk, step + 1), at_step(job, job.x, job.inputs, first, now.rows, step)
         operand = _complete_operand(job, now, job.operand_at, x)
@@ -51,9 +67,9 @@ def _run_chunk(job: Any, chunk: int, leading: Matrix, gates: Matrix) -> None:
         if job.normal_at:
             norm_forward(job, now)
         invoke(job.step, (job, now, after))
-        send(at_step(job, job.hidden, job.units, first, now.rows, step), hidden(job, after), 1)
+        send(job, at_step(job, job.hidden, job.units, first, now.rows, step), hidden(job, after), 1)
         if job.memory:
-            send(at_step(job, job.memory, job.units, first, now.rows, step), memory(job, after), 1)
+            send(job, at_step(job, job.memory, job.units, first, now.rows, step), memory(job, after), 1)
         now = after
 
 

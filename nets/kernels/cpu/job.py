@@ -20,13 +20,15 @@ from .simd import Matrix, floats, part
 
 _INTEGERS = (
     "batch length inputs units rows operands parameters chunks chunk_rows records span per_sequence "
+    "time_first direction_count "
     # Offsets within a record's row, and within a thread's scratch.
     "operand_at memory_at gated_at normal_at "
-    "gate_weights_at input_weights_at adjoint_at d_blocks_at operands_at sums_at norm_sums_at "
+    "gate_weights_at direction_at input_weights_at adjoint_at d_blocks_at operands_at sums_at norm_sums_at "
     "stride d_stride operand_stride scratch_size "
     # Addresses.
     "step product x weight_ih weight_hh bias norm_weight norm_bias tape scratch hidden memory "
-    "d_hidden d_x hidden_adjoint memory_adjoint gradients total "
+    "initial_hidden initial_memory d_initial_hidden d_initial_memory d_hidden d_memory d_x "
+    "hidden_adjoint memory_adjoint hidden_waiting memory_waiting carried directions gradients total "
     # Counters that the threads share.
     "next_chunk next_thread finished"
 )
@@ -59,6 +61,7 @@ class Shape(NamedTuple):
     has_memory: bool
     has_reset: bool
     has_norm: bool
+    time_first: bool = False
 
 
 def lay_out(shape: Shape, *, per_sequence: bool = False, chunks: int | None = None) -> KernelArguments:
@@ -67,6 +70,7 @@ def lay_out(shape: Shape, *, per_sequence: bool = False, chunks: int | None = No
     job = KernelArguments(
         shape.batch, shape.length, shape.inputs, units, rows, operands, per_sequence=per_sequence
     )
+    job.time_first = shape.time_first
     job.parameters = rows * operands + 2 * units * shape.has_norm
     job.chunks = chunks or _count_chunks(shape.batch, rows * operands)
     job.chunk_rows = -(-shape.batch // job.chunks)
@@ -84,6 +88,7 @@ def lay_out(shape: Shape, *, per_sequence: bool = False, chunks: int | None = No
     weights = max(packed_size(operands, rows), packed_size(rows, units))
     scratch = {
         "gate_weights_at": weights * shape.has_reset,
+        "direction_at": weights,
         "input_weights_at": packed_size(rows, shape.inputs),
         "adjoint_at": job.chunk_rows * 2 * whole_lines(units),
         "d_blocks_at": job.chunk_rows * (job.span + 1) * job.d_stride,
@@ -134,15 +139,29 @@ def record_of(job: Any, chunk: int, step: int) -> Matrix:
 
 @inlined
 def at_step(job: Any, address: int, columns: int, first: int, count: int, step: int) -> Matrix:
-    """One step of some sequences of a contiguous (batch, time, columns) array."""
+    """One step of some sequences of a contiguous (batch, time, columns) array, or (time, batch, columns)."""
+    if job.time_first:
+        return floats(address + 4 * (step * job.batch + first) * columns, count, columns, columns)
     return floats(address + 4 * (first * job.length + step) * columns, count, columns, job.length * columns)
 
 
 @inlined
-def send(out: Matrix, source: Matrix, direction: int) -> None:
+def at_start(job: Any, address: int, first: int, count: int) -> Matrix:
+    """Some sequences of a contiguous (batch, units) array."""
+    return floats(address + 4 * first * job.units, count, job.units, job.units)
+
+
+@inlined
+def expect_steps(job: Any, matrix: Matrix, steps: int) -> None:
+    """Start to fetch what lies so many steps from the result of `at_step`."""
+    expect(matrix, steps * matrix.columns * (job.batch if job.time_first else 1))
+
+
+@inlined
+def send(job: Any, out: Matrix, source: Matrix, direction: int) -> None:
     """Fill one step of an array, and fetch the memory of the step after next in `direction`."""
     copy(out, source)
-    expect(out, 2 * direction * out.columns)
+    expect_steps(job, out, 2 * direction)
 
 
 @inlined

@@ -62,7 +62,7 @@ def _plan(
     job.cell_scratch_at = job.tape_at + cell.batch * cell.records * cell.stride
     job.scratch_size = job.cell_scratch_at + cell.scratch_size
     job.forward, job.backward, job.product = forward.address, backward.address, product.address
-    job.step_forward, job.step_backward = (step.address for step in STEPS[name][:2])
+    job.step_forward, job.step_backward = (step.address for step in STEPS[name])
     norm = [(units,)] * 2 * shape.has_norm
     return job, cell, [(rows, shape.inputs), (rows, units), (rows,), *norm, (outputs, units), (outputs,)]
 

@@ -3,6 +3,8 @@
 Going forward, a step turns the pre-activations in the record `now` into values, and puts the new state in the
 record `after`. Going backward, it takes the adjoint of the new state, fills `d` with the derivatives for the
 pre-activations, and leaves in the adjoint what reaches the earlier state without passing through a weight.
+A tangent step is the transpose of that: it takes the changes of the pre-activations in `d`, and moves the change
+of the state on by one step.
 """
 
 from typing import Any
@@ -132,6 +134,69 @@ def lstm_backward(job: Any, now: Matrix, after: Matrix, adjoint: Matrix, d: Matr
             d_h[at], d_c[at] = splat(0.0), d_new * f
 
 
+@_backward
+def lstm_tangent(job: Any, now: Matrix, after: Matrix, change: Matrix, d: Matrix) -> None:
+    candidate, forget, write = block(job, now, 0), block(job, now, 1), block(job, now, 2)
+    d_candidate, d_forget, d_write = block(job, d, 0), block(job, d, 1), block(job, d, 2)
+    output, d_output, c, new_c = block(job, now, 3), block(job, d, 3), memory(job, now), memory(job, after)
+    d_h, d_c = adjoint_parts(job, change)
+    for row in range(now.rows):
+        for unit in range(0, c.columns, LANES):
+            at = row, unit
+            g, f, i, o, shown = candidate[at], forget[at], write[at], output[at], tanh(new_c[at])
+            written = i * (d_candidate[at] * (1.0 - g * g) + d_write[at] * g * (1.0 - i))
+            d_new = f * (d_c[at] + d_forget[at] * c[at] * (1.0 - f)) + written
+            d_h[at], d_c[at] = o * (d_new * (1.0 - shown * shown) + d_output[at] * shown * (1.0 - o)), d_new
+
+
+@_forward
+def torch_gru_forward(job: Any, now: Matrix, after: Matrix) -> None:
+    """The reset gate scales the recurrent part of the candidate, so that part is a fourth block."""
+    candidate, keep, reset = block(job, now, 0), block(job, now, 1), block(job, now, 2)
+    recurrent, h, new_h = block(job, now, 3), hidden(job, now), hidden(job, after)
+    for row in range(now.rows):
+        for unit in range(0, h.columns, LANES):
+            at = row, unit
+            keep[at], reset[at] = sigmoid(keep[at]), sigmoid(reset[at])
+    for row in range(now.rows):
+        for unit in range(0, h.columns, LANES):
+            at = row, unit
+            n = tanh(candidate[at] + reset[at] * recurrent[at])
+            candidate[at], new_h[at] = n, n + keep[at] * (h[at] - n)
+
+
+@_backward
+def torch_gru_backward(job: Any, now: Matrix, after: Matrix, adjoint: Matrix, d: Matrix) -> None:
+    candidate, keep, reset = block(job, now, 0), block(job, now, 1), block(job, now, 2)
+    d_candidate, d_keep, d_reset = block(job, d, 0), block(job, d, 1), block(job, d, 2)
+    recurrent, d_recurrent, h = block(job, now, 3), block(job, d, 3), hidden(job, now)
+    d_h = adjoint_parts(job, adjoint)[0]
+    for row in range(now.rows):
+        for unit in range(0, h.columns, LANES):
+            at = row, unit
+            n, z, r, old, passed = candidate[at], keep[at], reset[at], h[at], recurrent[at]
+            d_new = d_h[at]
+            d_n = d_new * (1.0 - z)
+            d_drive = d_n * (1.0 - n * n)
+            d_candidate[at], d_recurrent[at] = d_drive, d_drive * r
+            d_keep[at], d_reset[at] = d_n * z * (old - n), d_drive * r * passed * (1.0 - r)
+            d_h[at] = d_new * z
+
+
+@_backward
+def torch_gru_tangent(job: Any, now: Matrix, after: Matrix, change: Matrix, d: Matrix) -> None:
+    candidate, keep, reset = block(job, now, 0), block(job, now, 1), block(job, now, 2)
+    d_candidate, d_keep, d_reset = block(job, d, 0), block(job, d, 1), block(job, d, 2)
+    recurrent, d_recurrent, h = block(job, now, 3), block(job, d, 3), hidden(job, now)
+    d_h = adjoint_parts(job, change)[0]
+    for row in range(now.rows):
+        for unit in range(0, h.columns, LANES):
+            at = row, unit
+            n, z, r = candidate[at], keep[at], reset[at]
+            d_drive = d_candidate[at] + r * (d_recurrent[at] + d_reset[at] * recurrent[at] * (1.0 - r))
+            d_h[at] = z * d_h[at] + (1.0 - z) * (d_drive * (1.0 - n * n) + d_keep[at] * z * (h[at] - n))
+
+
 # A GRU is a DiagGate whose candidate sees r·h.
 STEPS = {
     "const": (const_forward, const_backward),
@@ -139,4 +204,6 @@ STEPS = {
     "diag": (diag_forward, diag_backward),
     "gru": (diag_forward, diag_backward),
     "lstm": (lstm_forward, lstm_backward),
+    "torch_gru": (torch_gru_forward, torch_gru_backward),
 }
+TANGENT_STEPS = {"lstm": lstm_tangent, "torch_gru": torch_gru_tangent}

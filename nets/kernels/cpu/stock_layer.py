@@ -1,0 +1,152 @@
+"""One layer of torch's LSTM or GRU on the kernels, as a differentiable function of torch's own weights."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..reference import State, Steering, run_steps
+from ..weights import Tensors, needs_plain_step
+from .job import Shape
+from .memory import empty
+from .passes import Derivatives, cached_passes
+
+# The kernels' block for each of torch's, in the weights for the input and in those for h.
+_BLOCKS = {"lstm": ((2, 1, 0, 3), (2, 1, 0, 3)), "torch_gru": ((2, 1, 0), (2, 1, 3))}
+
+
+class StockLayer:
+    """One call of a layer, on inputs (time, batch, inputs). `weights` are W, U and, if it has them, two biases.
+
+    With `linear`, a gradient of this layer can be differentiated only with respect to the derivatives that came
+    in, which gives forward derivatives at the kernels' speed. Otherwise second derivatives take the plain steps.
+
+    Attributes
+    ----------
+    states
+        Each part of the state after each step, as (time, batch, units).
+    steering
+        Applies to the backward passes that follow.
+    """
+
+    def __init__(self, x: Tensor, initial: State, weights: Tensors, *, linear: bool = False) -> None:
+        sources, run = (x, *initial, *weights), _Run(x, initial, weights, linear)
+        self.inputs, self.initial, self.weights, self.steering = x, initial, weights, run.steering
+        if torch.is_grad_enabled() and any(source.requires_grad for source in sources):
+            self.states: State = _Layer.apply(run, *sources)
+        else:
+            self.states = run.passes.forward(
+                x, run.arranged, keep=False, parts=len(initial), initial=initial
+            )[1]
+
+
+class _Run:
+    """What the graph keeps of a call. It holds no output, since the garbage collector can't see such a cycle."""
+
+    def __init__(self, x: Tensor, initial: State, weights: Tensors, linear: bool) -> None:
+        (length, batch, inputs), units = x.shape, initial[0].shape[1]
+        name = "lstm" if len(initial) == 2 else "torch_gru"
+        shape = Shape(batch, length, inputs, units, 4 * units, name == "lstm", False, False, time_first=True)
+        self.passes, self.rows = cached_passes(name, shape, 0.0, 0.0), _rows(name, units)
+        self.linear, self.steering = linear, Steering()
+        self.arranged = self.arrange([weight.detach() for weight in weights])
+
+    def arrange(self, weights: Derivatives) -> list[Tensor]:
+        """Torch's weights as the kernels' W, U and b."""
+        w, u, b = (
+            torch.zeros(shape, dtype=torch.float32, device="cpu") for shape in self.passes.weight_shapes
+        )
+        for whole, rows, weight in zip((w, u, b, b), 2 * self.rows, weights, strict=False):
+            if weight is not None:
+                whole.index_add_(0, rows, weight)
+        return [w, u, b]
+
+    def pull_back(
+        self, tape: Tensor, needed: tuple[bool, ...], d_states: Derivatives
+    ) -> tuple[Tensor | None, ...]:
+        """The derivatives for the input, the initial state and the weights, where `needed`."""
+        passes, parts = self.passes, self.passes.parts
+        d_x = empty(*passes.state_shape[:2], passes.weight_shapes[0][1]) if needed[0] else None
+        d_initial = tuple(empty(*passes.state_shape[1:]) for _ in range(parts * any(needed[1 : 1 + parts])))
+        found = passes.gradients(
+            tape, self.arranged, d_states, d_x=d_x, d_initial=d_initial, steering=self.steering
+        )
+        pairs = zip(found + found[2:], 2 * self.rows, strict=False)
+        d_weights = [whole.index_select(0, rows) for whole, rows in pairs] or [None] * 4
+        every = d_x, *(d_initial or [None] * parts), *d_weights
+        return tuple(each if wanted else None for each, wanted in zip(every, needed, strict=False))
+
+
+@functools.lru_cache(maxsize=64)
+def _rows(name: str, units: int) -> tuple[Tensor, ...]:
+    with torch.inference_mode(False):
+        blocks = torch.arange(4 * units, device="cpu").view(4, units)
+        return tuple(torch.cat([blocks[index] for index in order]) for order in _BLOCKS[name])
+
+
+class _Layer(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, run: _Run, *sources: Tensor) -> State:
+        parts = run.passes.parts
+        tape, states = run.passes.forward(
+            sources[0], run.arranged, keep=True, parts=parts, initial=sources[1 : 1 + parts]
+        )
+        context.run = run
+        context.set_materialize_grads(False)
+        context.save_for_backward(tape, *sources)
+        return states
+
+    @staticmethod
+    def backward(context: Any, *d_states: Tensor | None) -> tuple[Tensor | None, ...]:
+        (tape, *sources), run, needed = context.saved_tensors, context.run, context.needs_input_grad[1:]
+        if run.linear and torch.is_grad_enabled():
+            return None, *_PullBack.apply(run, tape, needed, *d_states)
+        if any(part is not None and needs_plain_step(part) for part in d_states):
+            return None, *_step_by_step(sources, d_states)
+        return None, *run.pull_back(tape, needed, d_states)
+
+
+class _PullBack(torch.autograd.Function):
+    """A backward pass as a linear function of the derivatives that enter it. Its transpose is the tangent pass."""
+
+    @staticmethod
+    def forward(
+        context: Any, run: _Run, tape: Tensor, needed: tuple[bool, ...], *d_states: Tensor | None
+    ) -> Any:
+        context.run, context.tape = run, tape
+        context.set_materialize_grads(False)
+        return run.pull_back(tape, needed, d_states)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, d_x: Tensor | None, *changes: Tensor | None) -> tuple[Tensor | None, ...]:
+        run, needed = context.run, context.needs_input_grad[3:]
+        parts = run.passes.parts
+        d_weights = run.arrange(changes[parts:])
+        found = run.passes.tangents(
+            context.tape, run.arranged, d_x, changes[:parts], d_weights, 1 + any(needed[1:])
+        )
+        return None, None, None, *(found[index] if wanted else None for index, wanted in enumerate(needed))
+
+
+def _step_by_step(sources: list[Tensor], d_states: Derivatives) -> list[Tensor | None]:
+    """The same derivatives through torch's own cells, which can be differentiated again."""
+    again, parts = torch.is_grad_enabled(), len(d_states)
+    with torch.enable_grad():
+        sources = [source.view_as(source) for source in sources]
+        weights = sources[1 + parts :]
+
+        def step(x: Tensor, state: State) -> State:
+            return (
+                torch.lstm_cell(x, state, *weights) if parts == 2 else (torch.gru_cell(x, *state, *weights),)
+            )
+
+        steps = run_steps(step, sources[0].transpose(0, 1), tuple(sources[1 : 1 + parts]))
+        states = [torch.stack(part) for part in zip(*steps, strict=True)]
+    ends, weighting = zip(
+        *((s, d) for s, d in zip(states, d_states, strict=True) if d is not None), strict=True
+    )
+    wanted = [source for source in sources if source.requires_grad]
+    found = iter(torch.autograd.grad(ends, wanted, weighting, create_graph=again))
+    return [next(found) if source.requires_grad else None for source in sources]
