@@ -29,6 +29,12 @@ Gain = Annotated[float, typer.Option(help="The signal per unit of envelope.")]
 Error = Annotated[float, typer.Option(help="The error rate allowed.")]
 
 
+def given(context: typer.Context, *parameters: str) -> list[str]:
+    """Those of the parameters that the user set, even if to their defaults."""
+    sources = {name: context.get_parameter_source(name) for name in parameters}
+    return [name for name, source in sources.items() if source and source.name != "DEFAULT"]
+
+
 def names(text: str) -> list[str]:
     """Split a comma-separated list."""
     return [name.strip() for name in text.split(",") if name.strip()]

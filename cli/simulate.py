@@ -1,5 +1,6 @@
 """`learnwindow simulate`: check the thresholds and the windows by Monte Carlo."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,9 +15,14 @@ _REGIMES = ("exponential:0.95", "polynomial:1", "logarithmic")
 _ENVELOPE_HELP = f"As for predict; repeat the option for several. By default {', '.join(_REGIMES)}."
 _TRIALS_HELP = "Trials for each window. A required N gets 2 to 4 times as many, an error rate 10 times."
 _SHORTCUT_HELP = "Draw the mean of a large N from its stable law. It assumes the theory, and is marked so."
+_NOISE_HELP = "A file of samples of your own noise, in place of stable noise."
+_SIGNAL_HELP = (
+    "With --noise: the shifts to find N for, in the file's units. By default half the noise's scale."
+)
 
 
 def simulate(
+    context: typer.Context,
     envelope: Annotated[list[str] | None, typer.Option(help=_ENVELOPE_HELP)] = None,
     alpha: Annotated[str, typer.Option(help="The noise's tail indices, in (1, 2].")] = "2,1.8,1.5,1.2",
     detector: Annotated[str, typer.Option(help="The tests to compare.")] = _ALL_DETECTORS,
@@ -25,6 +31,11 @@ def simulate(
     error: Error = 0.05,
     trials: Annotated[int, typer.Option(help=_TRIALS_HELP)] = 10_000,
     shortcut: Annotated[bool, typer.Option("--shortcut", help=_SHORTCUT_HELP)] = False,
+    noise: Annotated[Path | None, typer.Option(help=_NOISE_HELP)] = None,
+    column: Annotated[
+        str | None, typer.Option(help="With --noise: the column, where the file has several.")
+    ] = None,
+    signal: Annotated[str | None, typer.Option(help=_SIGNAL_HELP)] = None,
     out: options.Out = None,
     seed: options.Seed = 0,
     device: options.Device = None,
@@ -32,11 +43,15 @@ def simulate(
     scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
-    """Check the thresholds and windows on simulated stable noise, and see what clipping buys."""
+    """Check the thresholds and windows on simulated stable noise or your own, and see what clipping buys."""
     from ..base.checks import check_count
     from ..studies.simulate.results import SimulationConfig
     from ..studies.simulate.study import run_simulation
 
+    if noise is None and (stray := options.given(context, "column", "signal")):
+        raise ValueError(f"--{stray[0]} goes with --noise: add that, or leave it out")
+    if noise is not None and (stray := options.given(context, "alpha", "shortcut")):
+        raise ValueError(f"--{stray[0]} is for stable noise, and --noise gives your own: leave one out")
     envelopes = {text: options.envelope(text) for text in envelope or _REGIMES}
     config = SimulationConfig(
         envelopes=tuple(envelopes),
@@ -49,6 +64,28 @@ def simulate(
         shortcut=shortcut,
         seed=seed,
     )
+    if noise is not None:
+        from ..studies.simulate.noise.study import run_on_noise
+
+        own: dict[str, Any] = {
+            "column": column,
+            "signals": None if signal is None else options.numbers("--signal", signal),
+            "gain": gain if options.given(context, "gain") else None,
+        }
+        with output.progress_bars() as progress:
+            outcome = run_on_noise(
+                noise,
+                config,
+                envelopes,
+                **own,
+                out=out,
+                device=device,
+                workers=workers,
+                scheduler=scheduler,
+                progress=progress,
+            )
+        _print_noise(outcome.summary, outcome.report, json)
+        return
     with resumable(), output.progress_bars() as progress:
         outcome = run_simulation(
             config, envelopes, out=out, device=device, workers=workers, scheduler=scheduler, progress=progress
@@ -58,6 +95,20 @@ def simulate(
     else:
         _print(outcome.summary)
         output.print_text(f"Report: {outcome.report}")
+
+
+def _print_noise(summary: dict[str, Any], report: Path, json: bool) -> None:
+    from ..records.storage.documents import parse
+    from ..studies.simulate.noise.results import NoiseSimulation
+
+    result = parse(summary, NoiseSimulation)
+    output.print_text(result.source(), stderr=json)
+    if json:
+        output.print_json(summary)
+        return
+    for headings, rows in result.tables():
+        output.print_table(headings, rows)
+    output.print_text(result.answer(), *result.notes, f"Report: {report}")
 
 
 def _print(summary: dict[str, Any]) -> None:

@@ -14,5 +14,6 @@ from .learning import plot_learnt as plot_learnt
 from .memory import plot_capacity as plot_capacity
 from .memory import plot_recall as plot_recall
 from .report.redrawing import redraw as redraw
+from .scaling import plot_window_fit as plot_window_fit
 from .tails import plot_block_sums as plot_block_sums
 from .tails import plot_tail_fit as plot_tail_fit

@@ -9,6 +9,8 @@ from .envelopes.formulas import Polynomial as Polynomial
 from .envelopes.formulas import StretchedExponential as StretchedExponential
 from .envelopes.formulas import TemperedPowerLaw as TemperedPowerLaw
 from .fitting.families import FamilyFit as FamilyFit
+from .fitting.growth import WindowFit as WindowFit
+from .fitting.growth import fit_windows as fit_windows
 from .fitting.regimes import RegimeFit as RegimeFit
 from .fitting.regimes import fit_regime as fit_regime
 from .interaction import Interaction as Interaction

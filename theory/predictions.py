@@ -190,9 +190,9 @@ class PredictionTable:
         elif Status.AT_LEAST in statuses:
             yield "A window that reaches the last lag is a lower bound: add longer lags, or --extrapolate."
 
-    def curves(self) -> list[ScalingCurve]:
-        """The windows over the table's range of N, widened if that is under two decades."""
-        sizes = self.sizes or [row.n for row in self.samples]
+    def curves(self, also: Sequence[float] = ()) -> list[ScalingCurve]:
+        """The windows over the table's range of N and those `also` given, widened if that is under two decades."""
+        sizes = [*(self.sizes or [row.n for row in self.samples]), *also]
         low, high = (min(end(sizes), 1e300) for end in (min, max))
         if high < 100 * low:
             low, high = max(low / 100, 1), high * 100

@@ -1,15 +1,17 @@
 """The learnability window H_N of an envelope."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
+
+import numpy as np
 
 from ..base.checks import check_positive
 from ..base.status import Status
 from .criteria import log_detectable_signal
 from .envelopes.custom import as_envelope
-from .envelopes.formulas import exp_or_inf
+from .envelopes.formulas import Envelope, exp_or_inf
 
 # A lag that meets the threshold exactly counts, whatever the rounding of the logarithms.
 _TIE = 1e-14
@@ -37,24 +39,30 @@ class PredictedWindow:
     unrounded: float
 
 
+@overload
+def window(envelope: Callable[[Any], Any], n: float, **options: Any) -> PredictedWindow: ...
+@overload
 def window(
+    envelope: Callable[[Any], Any], n: Iterable[float], **options: Any
+) -> tuple[PredictedWindow, ...]: ...
+def window(  # type: ignore[misc]
     envelope: Callable[[Any], Any],
-    n: float,
+    n: Any,
     *,
     alpha: float,
     scale: float = 1.0,
     gain: float = 1.0,
     error: float = 0.05,
     criterion: str = "mean",
-) -> PredictedWindow:
+) -> PredictedWindow | tuple[PredictedWindow, ...]:
     """Return H_N, the largest whole lag ℓ >= 1 with gain·f(ℓ) >= d·scale/n^(1/κ), or 0 if there is none.
 
     Parameters
     ----------
     envelope : callable
         f(ℓ): one of this package's envelopes, or any function of the lag. It need not be monotone.
-    n : float
-        The number of independent sequences.
+    n : float or iterable of float
+        The number of independent sequences. Several give a tuple, with a window for each.
     gain : float
         The signal per unit of envelope.
     alpha, scale, error, criterion
@@ -64,10 +72,19 @@ def window(
     --------
     >>> window(lambda lag: 0.95**lag, n=1e6, alpha=1.5).lag
     54
+    >>> [each.lag for each in window(lambda lag: 0.95**lag, n=[1e3, 1e6], alpha=1.5)]
+    [9, 54]
     """
-    f = as_envelope(envelope)
-    log_signal = log_detectable_signal(n, alpha=alpha, scale=scale, error=error, criterion=criterion)
-    log_gain = math.log(check_positive("gain", gain))
+    f, log_gain = as_envelope(envelope), math.log(check_positive("gain", gain))
+
+    def at(size: float) -> PredictedWindow:
+        log_signal = log_detectable_signal(size, alpha=alpha, scale=scale, error=error, criterion=criterion)
+        return _window(f, log_signal, log_gain)
+
+    return tuple(map(at, n)) if np.iterable(n) and not isinstance(n, str | bytes) else at(n)
+
+
+def _window(f: Envelope, log_signal: float, log_gain: float) -> PredictedWindow:
     log_threshold = log_signal - log_gain - _TIE * (1 + abs(log_signal) + abs(log_gain))
     log_reach = f._log_reach(log_threshold)
     lag = unrounded = exp_or_inf(log_reach)

@@ -1,17 +1,24 @@
 """How often a detector is wrong, counted on real draws."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ...base.checks import check_between, check_count, check_finite
 from ...base.progress import Progress
 from ...base.types import Array
-from ..intervals import binomial_interval
+from ...theory.stable.law import SymmetricStable
+from ..intervals import binomial_interval, normal_quantile
 from .detectors import Detector
+from .own_noise import FittedNoise, StableAnswer
 from .trials import Chunk, Runner, make_runner
+
+_USUAL_ERROR = 0.05  # No rate is asked for here, so resampling reaches as far as it does for this one.
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,9 @@ class ErrorRate:
     """`errors` wrong decisions in `trials` trials of `n` samples: their `rate`, from `low` to `high`.
 
     The interval is Clopper and Pearson's. `shortcut` says that the means were drawn, not summed.
+
+    For your own noise, `stable` is the theory's answer and `notes` say what to beware of. For samples, `reach` is
+    the largest N that resampling answers for, and the interval allows for their being only a sample.
     """
 
     rate: float
@@ -28,6 +38,9 @@ class ErrorRate:
     trials: int
     n: int
     shortcut: bool
+    stable: StableAnswer | None = None
+    reach: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 def detection_error(
@@ -35,7 +48,8 @@ def detection_error(
     *,
     signal: float,
     n: int,
-    alpha: float,
+    alpha: float | None = None,
+    noise: Any = None,
     scale: float = 1.0,
     trials: int = 10_000,
     confidence: float = 0.95,
@@ -60,6 +74,10 @@ def detection_error(
         The samples in one trial.
     alpha, scale : float
         The noise of one sample, as in `sample_stable`.
+    noise : callable, scipy distribution or array_like, optional
+        Your own noise, in place of `alpha`; `scale` multiplies it. A function takes ``(generator, size)``, a
+        NumPy generator and a count, and returns so many independent values, centred on 0. An array holds
+        samples, which are centred and drawn with replacement; an `n` that they can't vouch for is refused.
     trials : int
         The decisions counted.
     confidence : float
@@ -86,11 +104,33 @@ def detection_error(
     >>> round(result.rate, 2)
     0.05
     """
-    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut, noise)
     if check_finite("signal", signal) < 0:
         raise ValueError(f"signal must be at least 0 (give the size of the shift), got {signal!r}")
     check_between("confidence", confidence, 0, 1)
-    return error_rates(runner, signal, [check_count("n", n)], check_count("trials", trials), confidence)[0]
+    n, own = check_count("n", n), runner.setting.own
+    if own:
+        own.check_reach(n, _USUAL_ERROR)
+    (found,) = error_rates(runner, signal, [n], check_count("trials", trials), confidence)
+    return _with_own_noise(found, own, signal, confidence) if own else found
+
+
+def _with_own_noise(found: ErrorRate, own: FittedNoise, signal: float, confidence: float) -> ErrorRate:
+    def stable_rate(alpha: float, scale: float, criterion: str) -> float:
+        law, half = SymmetricStable(alpha), signal / (2 * scale)
+        if criterion == "mean":
+            return float(law.sf(half * found.n ** (1 - 1 / alpha)))
+        return float(ndtr(-half * math.sqrt(found.n * law.fisher_information())))
+
+    if own.samples:
+        # An error rate is about Φ(-shift over noise), and the sample leaves that ratio open by this factor.
+        factor = math.exp(normal_quantile(confidence) * own.sample_error(found.n, signal))
+        unseen = found.n / (2 * own.samples) if own.tail_matters else 0.0
+        low, high = float(ndtr(ndtri(found.low) * factor)), float(ndtr(ndtri(found.high) / factor))
+        found = replace(found, low=min(low, found.low), high=min(max(high, found.high + unseen), 1.0))
+    return replace(
+        found, stable=own.stable(stable_rate), reach=own.reach(_USUAL_ERROR), notes=own.notes(_USUAL_ERROR)
+    )
 
 
 def error_rates(

@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 
 from ...base.checks import check_between, check_count
 from ...base.types import Array
-from ..intervals import binomial_interval
+from ..intervals import binomial_interval, normal_quantile
 
 _POINTS = 9
 _GROWTH = 5  # Each stage has this many times the trials of the one before.
@@ -49,6 +49,12 @@ class Crossing:
     value: float
     low: float
     high: float
+
+    def widened(self, error: float, confidence: float) -> "Crossing":
+        """Join an independent standard `error` of the value's logarithm to the interval."""
+        margin, value = normal_quantile(confidence) * error, self.value
+        below, above = (math.hypot(math.log(end / value), margin) for end in (self.low, self.high))
+        return Crossing(value, value * math.exp(-below), value * math.exp(above))
 
 
 class OutOfReach(ValueError):

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress
 from ...base.status import Status
 from ...base.types import Array
-from ...theory import criteria
+from ...theory import criteria, windows
 from ...theory.envelopes.crossing import last_crossing
 from ...theory.envelopes.custom import as_envelope
 from .detectors import Detector
 from .error_rates import count_errors
+from .own_noise import StableAnswer
 from .search import Crossing, Goal, OutOfReach, find_crossing
 from .trials import MOST_DRAWS, Runner, make_runner
 
@@ -24,13 +26,16 @@ from .trials import MOST_DRAWS, Runner, make_runner
 class RequiredSamples:
     """The smallest `n` that reached the error asked for, from `low` to `high`.
 
-    `shortcut` says that the means were drawn, not summed.
+    `shortcut` says that the means were drawn, not summed. `stable`, `reach` and `notes` are as in `ErrorRate`.
     """
 
     n: int
     low: int
     high: int
     shortcut: bool
+    stable: StableAnswer | None = None
+    reach: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class SimulatedWindow:
 
     `signal` is the smallest shift detected. `status` is ``none`` at lag 0, ``at_least`` where the envelope
     ends or the lag passes 1e300, and otherwise ``resolved``. `shortcut` says that the means were drawn, not
-    summed.
+    summed. `stable`, `reach` and `notes` are as in `ErrorRate`.
     """
 
     n: int
@@ -49,13 +54,17 @@ class SimulatedWindow:
     status: Status
     signal: float
     shortcut: bool
+    stable: StableAnswer | None = None
+    reach: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 def required_samples(
     detector: Detector,
     *,
     signal: float,
-    alpha: float,
+    alpha: float | None = None,
+    noise: Any = None,
     scale: float = 1.0,
     error: float = 0.05,
     trials: int = 10_000,
@@ -79,7 +88,7 @@ def required_samples(
         The trials of the last stage, which give the answer and its interval.
     max_draws : float
         Refuse a search whose last stage needs more draws than this.
-    detector, signal, alpha, scale, confidence, seed, shortcut, device, executor, progress
+    detector, signal, alpha, noise, scale, confidence, seed, shortcut, device, executor, progress
         As in `detection_error`.
 
     Returns
@@ -91,12 +100,15 @@ def required_samples(
     >>> round(required_samples("score", signal=0.5, alpha=1.5).n, -1)
     100
     """
-    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut, noise)
     goal = Goal(error, trials, confidence)
     found = search_samples(
         runner, check_positive("signal", signal), goal, check_positive("max_draws", max_draws)
     )
     n, low, high = (math.ceil(value) for value in (found.value, found.low, found.high))
+    if own := runner.setting.own:
+        stable = own.stable(partial(criteria.required_samples, signal, error=error))
+        return RequiredSamples(n, low, high, False, stable, own.reach(error), own.notes(error))
     return RequiredSamples(n, low, high, runner.setting.shortcut)
 
 
@@ -104,7 +116,8 @@ def window(
     envelope: Callable[[Any], Any],
     n: int,
     *,
-    alpha: float,
+    alpha: float | None = None,
+    noise: Any = None,
     detector: Detector = "mean",
     scale: float = 1.0,
     gain: float = 1.0,
@@ -130,7 +143,7 @@ def window(
         The signal per unit of envelope.
     error, trials
         As in `required_samples`.
-    n, alpha, detector, scale, confidence, seed, shortcut, device, executor, progress
+    n, alpha, noise, detector, scale, confidence, seed, shortcut, device, executor, progress
         As in `detection_error`.
 
     Returns
@@ -142,26 +155,47 @@ def window(
     >>> window(lambda lag: lag**-1.0, 1000, alpha=1.5, gain=4.0).lag
     6
     """
-    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut)
+    runner = make_runner(detector, alpha, scale, seed, device, executor, progress, shortcut, noise)
     envelope, n, gain = as_envelope(envelope), check_count("n", n), check_positive("gain", gain)
     found = search_signal(runner, n, Goal(error, trials, confidence))
-    return window_of(envelope, gain, n, found, shortcut=runner.setting.shortcut)
+    result = window_of(envelope, gain, n, found, shortcut=runner.setting.shortcut)
+    if own := runner.setting.own:
+        stable = own.stable(lambda **law: windows.window(envelope, n, gain=gain, error=error, **law).lag)
+        return replace(result, stable=stable, reach=own.reach(error), notes=own.notes(error))
+    return result
 
 
 def search_samples(runner: Runner, signal: float, goal: Goal, max_draws: float) -> Crossing:
     def count(sizes: Array, trials: int, stream: int) -> Array:
         return runner.run(count_errors, sizes.tolist(), [signal], trials, stream)[:, 0]
 
-    setting, expected = runner.setting, 1.0
+    setting, own, expected = runner.setting, runner.setting.own, 1.0
     highest = 1e150 if setting.shortcut else math.floor(min(max_draws, MOST_DRAWS) / goal.trials)
-    if setting.detector == "mean":  # Only so that a hopeless search is refused before it starts.
+    reach = own.reach(goal.error) if own else None
+    highest = min(highest, reach or highest)
+    if own:
+        own.check_offset(signal)
+    elif setting.detector == "mean":  # Only so that a hopeless search is refused before it starts.
         expected = criteria.required_samples(
             signal, alpha=setting.alpha, scale=setting.scale, error=goal.error
         )
     if max(expected, 1) <= highest:
         with suppress(OutOfReach):
-            return find_crossing(count, goal, start=(1, min(16, highest)), whole=True, highest=highest)
-    remedy = "raise max_draws, or use the shortcut" if setting.detector == "mean" else "raise max_draws"
+            found = find_crossing(count, goal, start=(1, min(16, highest)), whole=True, highest=highest)
+            if own and own.samples:
+                error = own.exponent * own.sample_error(math.ceil(found.value), signal)
+                return found.widened(error, goal.confidence)
+            return found
+    if own and highest == reach:
+        stable = own.stable(partial(criteria.required_samples, signal, error=goal.error))
+        guess = (
+            "" if stable.value is None else f". The stable law that fits them takes N = {stable.value:.3g}"
+        )
+        raise OutOfReach(
+            f"the error falls clearly below {goal.error:g} only {own.beyond(goal.error)}: give more samples or "
+            f"a sampler, or raise the signal{guess}"
+        )
+    remedy = "raise max_draws" + (", or use the shortcut" if setting.detector == "mean" and not own else "")
     raise OutOfReach(
         f"an error of {goal.error:g} is out of reach with N up to {highest:.3g}: raise the signal"
         + ("" if setting.shortcut else f", lower trials, {remedy}")
@@ -172,8 +206,11 @@ def search_signal(runner: Runner, n: int, goal: Goal) -> Crossing:
     def count(signals: Array, trials: int, stream: int) -> Array:
         return runner.run(count_errors, [n], signals, trials, stream)[0]
 
-    unit = runner.setting.scale / math.sqrt(n)
-    return find_crossing(count, goal, start=(unit, 16 * unit), whole=False, highest=1e100 * unit)
+    own, unit = runner.setting.own, runner.setting.scale / math.sqrt(n)
+    if own:
+        own.check_reach(n, goal.error)
+    found = find_crossing(count, goal, start=(unit, 16 * unit), whole=False, highest=1e100 * unit)
+    return found.widened(own.sample_error(n, found.value), goal.confidence) if own and own.samples else found
 
 
 def window_of(

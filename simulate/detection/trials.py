@@ -19,6 +19,7 @@ from ..sampling import sampler
 from ..sampling.sampler import check_alpha, stream_key
 from . import detectors
 from .detectors import Detector, check_detector, influence
+from .own_noise import FittedNoise, fit_noise
 
 MOST_DRAWS = 1e13
 """About a day on one core. More is taken for a mistake."""
@@ -32,7 +33,10 @@ _IN_FLIGHT = 256
 
 @dataclass(frozen=True)
 class Setting:
-    """What is tested on which noise. `device` is None for the compiled kernels, or else a torch device."""
+    """What is tested on which noise. `device` is None for the compiled kernels, or else a torch device.
+
+    With a user's `own` noise, `alpha` and `scale` are those of the stable law that fits it.
+    """
 
     detector: Detector
     alpha: float
@@ -40,6 +44,7 @@ class Setting:
     seed: int = 0
     device: str | None = None
     shortcut: bool = False
+    own: FittedNoise | None = None
 
 
 @dataclass(frozen=True)
@@ -105,32 +110,39 @@ class Runner:
 
 def make_runner(
     detector: Detector,
-    alpha: float,
+    alpha: float | None,
     scale: float,
     seed: int,
     device: str | None,
     executor: Executor | None,
     progress: Progress | None,
     shortcut: bool = False,
+    noise: Any = None,
 ) -> Runner:
     """Check the arguments that all experiments share."""
     if shortcut and detector != "mean":
         raise ValueError("the shortcut draws the mean itself, so it serves only the detector mean")
-    if callable(detector) and isinstance(executor, ProcessPoolExecutor):
-        try:
-            pickle.dumps(detector)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            raise ValueError(
-                "other processes can't import this detector: define it at a module's top"
-            ) from None
-    setting = Setting(
-        check_detector(detector),
-        check_alpha(alpha),
-        check_positive("scale", scale),
-        check_count("seed", seed, least=0),
-        torch_device(device),
-        bool(shortcut),
-    )
+    for name, function in (("detector", detector), ("sampler", noise)):
+        if callable(function) and isinstance(executor, ProcessPoolExecutor):
+            try:
+                pickle.dumps(function)
+            except (pickle.PicklingError, AttributeError, TypeError):
+                raise ValueError(
+                    f"other processes can't import this {name}: define it at a module's top"
+                ) from None
+    detector, scale = check_detector(detector), check_positive("scale", scale)
+    seed, device = check_count("seed", seed, least=0), torch_device(device)
+    if (alpha is None) == (noise is None):
+        raise ValueError("give either alpha, for stable noise, or noise, for your own")
+    if alpha is not None:
+        setting = Setting(detector, check_alpha(alpha), scale, seed, device, bool(shortcut))
+    elif shortcut:
+        raise ValueError("the shortcut draws from a stable law, not from your own noise: leave it out")
+    elif device:
+        raise ValueError("your own noise is drawn on the CPU: leave the device out")
+    else:
+        own = fit_noise(noise, detector, scale)
+        setting = Setting(detector, own.alpha, own.scale, seed, own=own)
     return Runner(setting, executor, progress or silent)
 
 
@@ -205,15 +217,16 @@ def _ask(detector: Callable, samples: Array, signal: float) -> np.ndarray:
 
 def _blocks(chunk: Chunk, *, whole_trials: bool) -> Iterator[tuple[slice, int, Any]]:
     """The noise a block at a time, with its rows and first column: several trials, or part of one."""
-    alpha, device, length = chunk.setting.alpha, chunk.setting.device, chunk.sizes[-1]
-    draw = partial(_cuda().unit_draws, device=device) if device else sampler.unit_draws
+    own, device, length = chunk.setting.own, chunk.setting.device, chunk.sizes[-1]
+    stable = partial(_cuda().unit_draws, device=device) if device else sampler.unit_draws
+    draw = own.noise.draws if own else partial(stable, chunk.setting.alpha)
     held = _GPU_BLOCK_DRAWS if device else _BLOCK_DRAWS
     height, width = max(1, held // length), length if whole_trials else min(length, held)
     for row in range(0, len(chunk.trials), height):
         trials = chunk.trials[row : row + height]
         for column in range(0, length, width):
             count = len(trials) * min(width, length - column)
-            noise = draw(alpha, chunk.key, trials.start * length + column, count)
+            noise = draw(chunk.key, trials.start * length + column, count)
             yield slice(row, row + height), column, noise.reshape(len(trials), -1)
 
 
@@ -230,5 +243,5 @@ def _check_feasible(whole: Chunk) -> None:
     if not setting.shortcut and n * len(whole.trials) > MOST_DRAWS:
         raise ValueError(
             f"{len(whole.trials):,} trials of N = {n:.3g} take more than {MOST_DRAWS:.0e} draws: ask for "
-            "fewer, or use the shortcut, which serves the mean"
+            "fewer" + ("" if setting.own else ", or use the shortcut, which serves the mean")
         )

@@ -41,12 +41,15 @@ def run_simulation(
     progress: Progress = silent,
 ) -> Outcome:
     """Run the experiments that the folder lacks, and write it. `envelopes` are those that the config names."""
-    config, device = _checked(config), torch_device(device)
+    config, device = checked(config), torch_device(device)
     check_placement(workers, scheduler)
     if scheduler is None:
         check_device(device)
     folder = default_folder("simulate", "simulate", config) if out is None else Path(out)
-    with _executor(workers, scheduler, device) as executor, open_folder(folder, "simulate", config) as jobs:
+    with (
+        open_workers(workers, scheduler, device) as executor,
+        open_folder(folder, "simulate", config) as jobs,
+    ):
         result = conduct(Bench(config, envelopes, device, executor, silent), jobs, progress)
         return publish(folder, "simulate", config, plain(result))
 
@@ -111,7 +114,7 @@ def _run_together(
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: str | None, device: str | None) -> Iterator[Executor]:
+def open_workers(workers: int | None, scheduler: str | None, device: str | None) -> Iterator[Executor]:
     """The workers or the cluster asked for, or else threads of this process, one for each core or GPU."""
     with open_executor(workers, scheduler) as executor:
         if executor is not None:
@@ -124,7 +127,7 @@ def _executor(workers: int | None, scheduler: str | None, device: str | None) ->
         threads.shutdown(cancel_futures=True)
 
 
-def _checked(config: SimulationConfig) -> SimulationConfig:
+def checked(config: SimulationConfig) -> SimulationConfig:
     """The config with its lists in order and free of repeats, or a refusal."""
     for alpha in config.alphas:
         kappa(alpha)

@@ -1,0 +1,100 @@
+"""A file of measured windows: the number of sequences N, the window that it gave, and whether that is a bound."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..base.types import PathLike
+from .tables import Table, read_table
+from .tables.table import fold, holds_text, listing
+
+_SIZE = re.compile(r"(?:n|(?:n |num |number of )?(?:samples|sequences)|sample size)(?: ?[(\[].*)?")
+_WINDOW = re.compile(r"(?:lags?|(?:\w+ )?windows?|h|h ?n)(?: ?[(\[].*)?")
+_BOUND = re.compile(r"status|at least|lower bound|censored")
+_REPEAT = re.compile(r"seed|repeat|replicate|run|trial")
+_MARK = r"(?i)^\s*(?:>=?|≥|at least)\s*|\s*\+\s*$"
+_IS_BOUND = dict.fromkeys(("at least", "true", "yes", "1", "1.0"), True)
+_IS_BOUND |= dict.fromkeys(("resolved", "none", "false", "no", "0", "0.0", ""), False)
+
+
+@dataclass(frozen=True)
+class MeasuredWindows:
+    """The rows of a file, and the names of the `columns` that gave `n` and `lags`."""
+
+    columns: tuple[str, str]
+    n: np.ndarray
+    lags: np.ndarray
+    at_least: np.ndarray
+
+
+def read_windows(path: PathLike) -> MeasuredWindows:
+    """Read the columns `n` and `window` (or `lag`), or else the only two, N first.
+
+    A lower bound is written as `>=64`, `64+` or `at least 64`, or marked in a column `status` or `at_least`.
+    """
+    table = read_table(path)
+    size, window = _choose_columns(table)
+    at_least = np.zeros(len(table), dtype=bool)
+    if holds_text(cells := table.cells[window]):
+        at_least |= pc.match_substring_regex(cells, _MARK).fill_null(False).to_numpy(zero_copy_only=False)
+        table = replace(table, cells=table.cells | {window: pc.replace_substring_regex(cells, _MARK, "")})
+    n, lags = table.numbers(size), table.numbers(window)
+    for name, valid, problem in (
+        (size, np.isfinite(n) & (n >= 1), "is not a number of sequences"),
+        (
+            window,
+            np.isfinite(lags) & (lags >= 0) & (lags == np.floor(lags)),
+            "is not a whole number of steps",
+        ),
+    ):
+        if not valid.all():
+            raise table.error(name, int(valid.argmin()), f"{problem}: correct it, or remove the row")
+    for name in table.columns:
+        if _BOUND.fullmatch(fold(name)):
+            at_least |= _bounds(table, name)
+        elif name not in (size, window) and not _REPEAT.fullmatch(fold(name)):
+            _refuse_groups(table, name, n)
+    return MeasuredWindows((size, window), n, lags, at_least)
+
+
+def _choose_columns(table: Table) -> tuple[str, str]:
+    names = [
+        name for name in table.columns if table.kind(name) != "empty" and not _BOUND.fullmatch(fold(name))
+    ]
+    sizes, windows = ([name for name in names if form.fullmatch(fold(name))] for form in (_SIZE, _WINDOW))
+    if len(names) == 2 and len(sizes) < 2 and len(windows) < 2:
+        backwards = sizes == names[1:] or windows == names[:1]
+        return (names[1], names[0]) if backwards else (names[0], names[1])
+    if len(sizes) != 1 or len(windows) != 1:
+        raise ValueError(
+            f"{table.path} must have one column of N and one of windows, but has {listing(table.columns)}: "
+            "name one column 'n' and one 'window'"
+        )
+    return sizes[0], windows[0]
+
+
+def _words(table: Table, name: str) -> list[str]:
+    return ["" if cell is None else fold(str(cell)) for cell in table.cells[name].to_pylist()]
+
+
+def _bounds(table: Table, name: str) -> np.ndarray:
+    words = _words(table, name)
+    for row, word in enumerate(words):
+        if word not in _IS_BOUND:
+            problem = "doesn't say whether the window is a lower bound: write at_least or resolved, or true or false"
+            raise table.error(name, row, problem)
+    return np.array([_IS_BOUND[word] for word in words])
+
+
+def _refuse_groups(table: Table, name: str, n: np.ndarray) -> None:
+    """Several models' windows at the same values of N would be fitted as one."""
+    groups: dict[str, set[float]] = {}
+    for word, size in zip(_words(table, name), n.tolist(), strict=True):
+        groups.setdefault(word, set()).add(size)
+    if len(groups) > 1 and len(set.intersection(*groups.values())) >= 3:
+        raise ValueError(
+            f"{table.path} holds separate windows for each {name!r} ({listing(groups)}): keep the rows of one, "
+            "or name that column 'seed' if they are repeats"
+        )
