@@ -48,6 +48,7 @@ AUDIT_HALVES = RandomStream((0,), spawned=False)
 AUDIT_ANCHORS = RandomStream((1,), spawned=False)
 HALF_SAMPLES = RandomStream((2,), spawned=False)
 MIDPOINT_TRIALS = RandomStream((3,), spawned=False)
+AUDIT_PROBES = RandomStream((4,), spawned=False)
 PARAMETER_DIRECTION = RandomStream((6,), spawned=False)
 
 # The parity study. The order of the words is indexed by the epoch alone.

@@ -151,7 +151,7 @@ def _thresholds(result: AuditResult, kind: str) -> tuple[float, ...]:
     """The thresholds in this envelope's units; none if no prediction uses it."""
     used = "exact" if result.envelope.convolved is None else "convolved"
     fit = result.fits.get({used: "predicted", "paper": "predicted_paper"}.get(kind, ""))
-    return fit.thresholds if fit else ()
+    return (fit and fit.thresholds) or ()
 
 
 def _crossings(ax: Axes, keys: marks.Keys, groups: Sequence[Group], kind: str) -> None:

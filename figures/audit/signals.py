@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from ...records.audit.margins import LEAST_ALPHA
 from ...records.audit.result import AuditResult
+from ...theory.criteria import separation
 from ..core import marks, style
 from . import overlays
 from .envelopes import lag_axis
@@ -102,13 +104,19 @@ def plot_required(
 
 def _expected(result: AuditResult, kind: str) -> NDArray[np.float64] | None:
     fit, envelope = result.fits.get(kind), predictor(result, kind)
+    if fit is not None and fit.gain is None:
+        return style.positive(
+            style.floats(result.signal) * result.significant / style.positive(result.noise_scale)
+        )
     return None if fit is None or envelope is None else style.positive(fit.gain * np.array(envelope))
 
 
 def _levels(result: AuditResult, kind: str) -> list[float]:
     """The Δ/σ that each sample size just detects."""
-    fit = result.fits.get(kind)
-    return [fit.gain * threshold for threshold in fit.thresholds] if fit else []
+    if result.fits.get(kind) is None or result.tail is None or result.tail.alpha_used < LEAST_ALPHA:
+        return []
+    alpha = result.tail.alpha_used
+    return [separation(alpha, result.error) * row.n ** (1 / alpha - 1) for row in result.windows.measured]
 
 
 def _measured_signal(ax: Axes, keys: marks.Keys, result: AuditResult, look: style.Look) -> list[float]:

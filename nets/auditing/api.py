@@ -1,6 +1,5 @@
 """`nets.audit`, and `nets.WindowTracker`, which repeats it during training."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,17 +15,16 @@ from ..adapter.losses import LossFunction
 from ..adapter.model import given_model
 from ..adapter.preserving import preserved
 from .gradients.envelopes import measure_envelopes
-from .gradients.projections import choose_plant, collect_evidence, input_direction
+from .gradients.perturbation import choose_plant, input_direction
+from .gradients.projections import collect_evidence
 from .gradients.truncation import measure_truncation
 from .lags import LARGEST_LAG, MOST_LAGS, check_sample_size, default_lags
 from .overlap import check_disjoint
 from .preparation import prepare
 from .results import Measurements, Request, with_windows, without_windows
-from .statistics.planting import TooFewSteps
-from .statistics.regime import fit_envelope
 
-FEWEST_SEQUENCES = 64
-"""With fewer than 32 in a half, neither the test of the signal nor the tail index can be trusted."""
+FEWEST_SEQUENCES = 16
+"""With fewer, the scale of the gradient noise is too uncertain for an interval to be trusted."""
 
 
 def audit(
@@ -139,18 +137,12 @@ def audit(
         vector = input_direction(setup, direction)
         envelopes = measure_envelopes(setup, seed=request.seed, progress=progress)
         probed = default_lags(envelopes.exact) if asked is None else np.array(asked)
-        plant, needed = None, FEWEST_SEQUENCES
-        try:
-            plant = choose_plant(setup, vector, probed) if setup.count >= needed else None
-        except TooFewSteps as shortfall:
-            needed = math.ceil(shortfall.factor * setup.count)
+        plant = choose_plant(setup, vector) if setup.count >= FEWEST_SEQUENCES else None
         split = measure_truncation(setup, progress=progress) if truncation and setup.modules else None
-        measurements = Measurements(
-            setup, probed, envelopes, split, fit_envelope(envelopes, probed, request.confidence)
-        )
+        measurements = Measurements(setup, probed, envelopes, split)
         if plant is None:
-            return without_windows(measurements, request, needed)
-        evidence = collect_evidence(setup, plant, probed, progress=progress)
+            return without_windows(measurements, request, FEWEST_SEQUENCES)
+        evidence = collect_evidence(setup, plant, probed, seed=request.seed, progress=progress)
     return with_windows(measurements, request, evidence)
 
 

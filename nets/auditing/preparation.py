@@ -6,6 +6,7 @@ in parameter space, and the other is measured along them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -29,7 +30,7 @@ from ..adapter.rates import Preconditioner, trained_parameters
 from ..adapter.sequences import Batch, Sequences
 from ..adapter.unrolling import Modules, find_recurrences
 from ..net import RecurrentNet
-from .gradients.passes import AutogradPass, Parameters, TapePass
+from .gradients.passes import AutogradPass, Directions, Parameters, TapePass, has_forward_derivatives
 from .lags import choose_max_lag
 
 MOST_PARAMETERS = 50_000_000
@@ -112,6 +113,24 @@ class PreparedAudit:
         if self.on_tape:
             return self.tape(batch)
         return AutogradPass(self.adapter, self.parameters, batch.inputs, batch.lengths)
+
+    @cached_property
+    def together(self) -> bool:
+        """Whether one pass over a batch gives each sequence's own gradient along a direction."""
+        return self.on_tape or has_forward_derivatives(self.adapter, self.parameters)
+
+    def projecting(self, batch: Batch) -> AutogradPass | TapePass:
+        """A pass that serves `projected` and `along`. Unless `together`, the batch must be one sequence."""
+        if self.on_tape:
+            return self.forward(batch)
+        with twice_differentiable(self.adapter.model):
+            return self.forward(batch)
+
+    def projected(self, batch: Batch, weights: Tensor, directions: Directions) -> np.ndarray:
+        """Each sequence's gradient of Σ weights·outputs along each direction, as (batch, directions)."""
+        parts = [slice(None)] if self.together else [slice(row, row + 1) for row in range(len(batch))]
+        found = [self.projecting(batch[rows]).projected(directions, weights[rows]) for rows in parts]
+        return torch.cat(found).cpu().double().numpy()
 
 
 def prepare(

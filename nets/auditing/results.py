@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,17 +23,17 @@ from ...records.audit.parts import (
     Windows,
 )
 from ...records.audit.result import AuditResult
-from ...theory import RegimeFit
 from .preparation import PreparedAudit
 from .statistics import regime
-from .statistics.measured import measured_windows, sequences_per_n, too_few
+from .statistics.measured import measured_windows, sequences_per_n, too_few, without_leaks
 from .statistics.measurements import GradientProjections, MeasuredEnvelopes
-from .statistics.predicted import predict, unpredicted
+from .statistics.predicted import comparison, predict, unpredicted
 from .statistics.significance import Signal, assess_signal
 
 _MOST_DEFAULT_SIZES = 8
 _CURVE_POINTS = 60
-_UNEXPLAINED = 30
+_NOTED_LEAK = 2
+_NOTED_LAGS = 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,6 @@ class Measurements:
     lags: NDArray[np.int64]
     envelopes: MeasuredEnvelopes
     truncation: Truncation | None
-    fit: RegimeFit | None
 
     def at_lags(self, envelope: np.ndarray | None) -> Series | None:
         return None if envelope is None else tuple(envelope[self.lags].tolist())
@@ -61,6 +61,13 @@ class Measurements:
 
 def without_windows(measurements: Measurements, request: Request, needed: int) -> AuditResult:
     """The result for fewer sequences than the `needed` that any window takes."""
+    result = _envelopes_alone(measurements, request, needed)
+    fit = regime.fit_envelope(measurements.envelopes, measurements.lags, request.confidence)
+    extrapolated = [None] * len(result.windows.measured)
+    return replace(result, regime=regime.regime_record(fit, measurements.lags, extrapolated) if fit else None)
+
+
+def _envelopes_alone(measurements: Measurements, request: Request, needed: int) -> AuditResult:
     setup, envelopes, lags = measurements.setup, measurements.envelopes, measurements.lags
     sizes = request.sizes or (setup.count,)
     reason = f"Any window takes at least {needed:,} sequences, and there are {setup.count:,}: supply more."
@@ -88,7 +95,7 @@ def without_windows(measurements: Measurements, request: Request, needed: int) -
         envelope=Envelopes(
             tuple(envelopes.exact[lags].tolist()),
             measurements.at_lags(envelopes.paper),
-            measurements.at_lags(envelopes.convolved),
+            convolved=None,
         ),
         tail=None,
         windows=Windows(measured, rows, rows, None if envelopes.paper is None else rows),
@@ -97,60 +104,65 @@ def without_windows(measurements: Measurements, request: Request, needed: int) -
         fits={"predicted": None, "predicted_paper": None},
         curves=None,
         layers=envelopes.layer_records(lags),
-        regime=regime.regime_record(measurements.fit, lags, [None] * len(sizes))
-        if measurements.fit
-        else None,
+        regime=None,
         truncation=measurements.truncation,
         notes=setup.notes,
+        method="paired",
     )
 
 
 def with_windows(measurements: Measurements, request: Request, evidence: GradientProjections) -> AuditResult:
-    envelopes, lags, max_lag = measurements.envelopes, measurements.lags, measurements.setup.scoring.max_lag
-    error, confidence, seed = request.error, request.confidence, request.seed
+    setup, envelopes, lags = measurements.setup, measurements.envelopes, measurements.lags
+    error, confidence, seed, max_lag = request.error, request.confidence, request.seed, setup.scoring.max_lag
     signal = assess_signal(evidence, lags, envelopes.exact, confidence=confidence, seed=seed)
-    laws = signal.detectability(error, confidence)
+    laws = signal.detectability(error)
     required = tuple(
         sequences_for(margin, laws[0].alpha) if counts else None
         for margin, counts in zip(laws[0].margin, signal.significant, strict=True)
     )
-    sizes = request.sizes or _default_sizes(required, signal, len(evidence.shift), measurements.setup.count)
+    planted, leaks = without_leaks(evidence, signal)
+    sizes = request.sizes or _default_sizes(required, signal, len(planted.shift), setup.count)
     measured, measured_required = measured_windows(
-        evidence, signal, sizes, error=error, confidence=confidence, seed=seed
+        planted, signal, sizes, error=error, confidence=confidence, seed=seed
     )
-    from_signal = tuple(margins_at(size, lags, laws, signal.significant).window(size) for size in sizes)
+    rounded = tuple(lags[signal.rounded].tolist())
+    margins = partial(margins_at, lags=lags, laws=laws, counted=signal.significant, rounded=rounded)
+    predicted = tuple(margins(size).window(size) for size in sizes)
     grid = np.geomspace(max(sizes[0] / 1.5, 1), 1.5 * sizes[-1], _CURVE_POINTS).tolist()
-
-    exact = envelopes.exact if envelopes.convolved is None else envelopes.convolved
-    predicted = _predictions(signal, exact, measured, grid, request)
+    curve = tuple(margins(size).curve() for size in grid)
     paper = (
         None if envelopes.paper is None else _predictions(signal, envelopes.paper, measured, grid, request)
     )
-    # A filter's taps have a gradient however small they are, so only a recurrence is held to its envelope.
-    unexplained = _unexplained(signal, exact, predicted.fit) if measurements.setup.modules else []
-    base, fit = without_windows(measurements, request, 0), measurements.fit
-    extrapolated = [regime.extrapolate(fit, signal, row, max_lag, error) for row in from_signal]
+    base = _envelopes_alone(measurements, request, 0)
+    fit = regime.fit_envelope(envelopes, lags[lags < min(rounded, default=np.inf)], confidence)
+    extrapolated = [regime.extrapolate(fit, signal, row, max_lag, error) for row in predicted]
     return replace(
         base,
         signal=tuple(signal.mean.tolist()),
         signal_low=tuple((signal.mean - signal.spread).tolist()),
         signal_high=tuple((signal.mean + signal.spread).tolist()),
         significant=tuple(signal.significant.tolist()),
-        noise_scale=tuple(signal.laws[0].scale.tolist()),
+        under_floor=rounded,
+        planted_signal=tuple(evidence.shift[evidence.matching :].mean(0).tolist()),
+        noise_scale=tuple(scale or None for scale in signal.laws[0].scale.tolist()),
+        envelope=replace(base.envelope, paired=tuple((signal.mean.clip(0) / setup.strength).tolist())),
         tail=signal.noise.tail,
-        windows=Windows(measured, from_signal, predicted.windows, paper.windows if paper else None),
+        windows=Windows(measured, predicted, predicted, paper.windows if paper else None),
         required=Required(measured_required, required),
         detectability=laws,
-        fits={"predicted": predicted.fit, "predicted_paper": paper.fit if paper else None},
+        fits={
+            "predicted": Fit(None, (), None, *comparison(predicted, measured, max_lag // 4)),
+            "predicted_paper": paper.fit if paper else None,
+        },
         curves=Curves(
             n=tuple(grid),
-            from_signal=tuple(margins_at(size, lags, laws, signal.significant).curve() for size in grid),
-            predicted=predicted.curve,
+            from_signal=curve,
+            predicted=curve,
             predicted_paper=paper.curve if paper else None,
-            regimes=regime.regime_curves(fit, signal, from_signal, grid, error) if fit else {},
+            regimes=regime.regime_curves(fit, signal, predicted, grid, error) if fit else {},
         ),
         regime=regime.regime_record(fit, lags, extrapolated) if fit else None,
-        notes=(*base.notes, *evidence.notes, *signal.noise.notes, *unexplained),
+        notes=(*base.notes, *evidence.notes, *signal.noise.notes, *_leak_notes(signal, leaks, evidence)),
     )
 
 
@@ -163,7 +175,7 @@ class _Predictions(NamedTuple):
 def _predictions(
     signal: Signal, envelope: np.ndarray, measured: Sequence[Window], grid: Sequence[float], request: Request
 ) -> _Predictions:
-    prediction = predict(signal, envelope, error=request.error, confidence=request.confidence)
+    prediction = predict(signal, envelope, error=request.error)
     if prediction is None:
         return _Predictions(tuple(unpredicted(row.n, signal) for row in measured), None, (None,) * len(grid))
     windows = tuple(prediction.margins(row.n).window(row.n) for row in measured)
@@ -171,18 +183,13 @@ def _predictions(
     return _Predictions(windows, prediction.record(windows, measured), curve)
 
 
-def _unexplained(signal: Signal, envelope: np.ndarray, fit: Fit | None) -> list[str]:
-    """A note on the lags whose signal is far above what the state carries that far."""
-    if fit is None:
-        return []
-    excess = signal.laws[0].ratio > _UNEXPLAINED * fit.gain * envelope[signal.lags]
-    lags = signal.lags[signal.significant & excess & (signal.lags > max(fit.lags))]
-    if not len(lags):
+def _leak_notes(signal: Signal, leaks: NDArray[np.bool_], evidence: GradientProjections) -> list[str]:
+    large = signal.lags[leaks & (evidence.shift[evidence.matching :].mean(0) > _NOTED_LEAK * signal.mean)]
+    if len(large) < _NOTED_LAGS:
         return []
     return [
-        f"From lag {lags[0]} on, some signals are over {_UNEXPLAINED} times what the model's memory explains. "
-        "They may come from later inputs that reveal earlier ones in a way that is not linear, as in seasonal "
-        "series and text: for how far the state reaches, go by the predicted windows."
+        f"At {len(large)} lags, from {large[0]} on, later inputs reveal the earlier one, as in seasons and text. "
+        "That part takes no memory and is left out of the windows, so training may pick up such a lag beyond them."
     ]
 
 

@@ -45,7 +45,7 @@ def prediction_errors(result: AuditResult, kind: str) -> list[float]:
     fit, predictions = result.fits.get(kind), getattr(result.windows, kind)
     if fit is None or predictions is None:
         return []
-    return relative_errors(predictions, result.windows.measured, max(fit.lags, default=0))
+    return relative_errors(predictions, result.windows.measured, max(fit.lags, default=result.max_lag // 4))
 
 
 def _reason(windows: Sequence[Window], status: str) -> str | None:

@@ -18,10 +18,15 @@ NO_CONCENTRATION = (
     "With a tail index of 1 or less the mean does not concentrate: clip each sequence's gradient."
 )
 
+ROUNDED = "the signal is lost in rounding: to see further, audit model.double()."
+
 
 @dataclass(frozen=True)
 class Margins:
-    """The margins at increasing `lags`, with their intervals. Only the lags that are `counted` can be detected."""
+    """The margins at increasing `lags`, with their intervals. Only the lags that are `counted` can be detected.
+
+    The lags in `rounded` have a signal under the floor of rounding.
+    """
 
     lags: NDArray[np.int64]
     margin: Array
@@ -29,6 +34,7 @@ class Margins:
     high: Array
     counted: NDArray[np.bool_]
     concentrates: bool = True
+    rounded: tuple[int, ...] = ()
 
     def curve(self) -> float | None:
         """The window before rounding, or None once it reaches the last lag."""
@@ -49,6 +55,8 @@ class Margins:
             return Window(n, lag, low, None, Status.AT_LEAST, reason, missed)
         if len(doubtful):
             reason = f"At lag {doubtful[0]} the audit can neither show a signal nor rule it out: audit more sequences."
+            if doubtful[0] in self.rounded:
+                reason = f"At lag {doubtful[0]} {ROUNDED}"
             return Window(n, lag, low, high, Status.AT_LEAST, reason, missed)
         return Window(n, lag, low, high, Status.RESOLVED, None, missed)
 
@@ -84,7 +92,13 @@ class Margins:
         return "No lag has a significant signal: the model does not see the past, or it takes a far larger N."
 
 
-def margins_at(n: float, lags: ArrayLike, laws: Sequence[Detectability], counted: ArrayLike) -> Margins:
+def margins_at(
+    n: float,
+    lags: ArrayLike,
+    laws: Sequence[Detectability],
+    counted: ArrayLike,
+    rounded: tuple[int, ...] = (),
+) -> Margins:
     """Scale the margins of one sequence to `n`. The interval covers all `laws`, and the first gives the value."""
     gains = [n ** (1 - 1 / max(law.alpha, 1)) for law in laws]
     return Margins(
@@ -94,6 +108,7 @@ def margins_at(n: float, lags: ArrayLike, laws: Sequence[Detectability], counted
         high=np.max([gain * np.array(law.high) for gain, law in zip(gains, laws, strict=True)], axis=0),
         counted=np.asarray(counted),
         concentrates=laws[0].alpha >= LEAST_ALPHA,
+        rounded=rounded,
     )
 
 

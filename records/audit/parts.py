@@ -6,6 +6,7 @@ from typing import Literal
 from ...base.bounded import Bounded
 from ...base.status import Status
 
+Method = Literal["paired", "correlation"]
 TailVerdict = Literal["gaussian", "stable", "not_stable", "inconclusive"]
 Series = tuple[float, ...]
 SparseSeries = tuple[float | None, ...]
@@ -41,7 +42,7 @@ def bounded(window: Window) -> Bounded:
 
 @dataclass(frozen=True)
 class Windows:
-    """Each kind of window, with a row for every sample size."""
+    """Each kind of window, with a row for every sample size. With paired probes `from_signal` is `predicted`."""
 
     measured: tuple[Window, ...]
     from_signal: tuple[Window, ...]
@@ -62,11 +63,16 @@ class Tail:
 
 @dataclass(frozen=True)
 class Envelopes:
-    """The envelopes of the whole model, and `convolved`, f∗f of the exact one, if `predicted` uses that."""
+    """The envelopes of the whole model: `exact` and `paper` by its states, and `paired` by its weights.
+
+    `paired` is ‖P·G(ℓ)‖₁ as the probes measure it. `convolved`, f∗f of the exact one, is None unless the result's
+    `method` is ``correlation``.
+    """
 
     exact: Series
     paper: Series | None
     convolved: Series | None
+    paired: Series | None = None
 
 
 @dataclass(frozen=True)
@@ -76,11 +82,14 @@ class Fit:
     `gain` is m/σ, so that gain·f(ℓ) predicts signal/noise_scale. It is fitted on `lags` alone. `thresholds`
     has the value of f that each sample size just detects. `error` is the median relative error against the
     `compared` resolved measured windows that lie beyond the fitted lags.
+
+    The paired probes' prediction fits nothing. It has no `gain`, `lags` or `thresholds`, and is compared beyond a
+    quarter of the largest lag.
     """
 
-    gain: float
+    gain: float | None
     lags: tuple[int, ...]
-    thresholds: Series
+    thresholds: Series | None
     error: float | None
     compared: int
 

@@ -13,7 +13,7 @@ from ...base.checks import check_between, check_choice, check_count
 from ...base.status import Status
 from ...theory.criteria import separation
 from ..storage.documents import Storable
-from .margins import LEAST_ALPHA, NO_CONCENTRATION, margins_at, sequences_for
+from .margins import LEAST_ALPHA, NO_CONCENTRATION, ROUNDED, margins_at, sequences_for
 from .parts import (
     WINDOW_KINDS,
     Curves,
@@ -21,9 +21,11 @@ from .parts import (
     Envelopes,
     Fit,
     Layer,
+    Method,
     Need,
     Regime,
     Required,
+    Series,
     SparseSeries,
     Tail,
     Truncation,
@@ -48,6 +50,12 @@ class AuditResult(Storable):
     signal, signal_low, signal_high, significant, noise_scale
         The shift Δ that the dependency causes in a sequence's gradient, its interval, whether it is above 0 after
         Holm's correction, and the scale σ of the noise. The numbers are None with too few sequences.
+    under_floor : tuple of int
+        The probed lags whose signal is lost in rounding. Their `signal` is 0, and their `noise_scale` None.
+    planted_signal : tuple of float
+        Δ as found by planting the dependency, which checks `signal` and also holds any leak through later inputs.
+    method : {"paired", "correlation"}
+        How the signal was found. Only results that were stored by an earlier release say ``correlation``.
     anchors : float
         The scored steps in a sequence, on average. Fewer anchors mean less evidence in each sequence.
     sequences, max_lag, strength, error, confidence
@@ -83,6 +91,9 @@ class AuditResult(Storable):
     truncation: Truncation | None
     notes: tuple[str, ...]
     detectability: tuple[Detectability, ...] = ()
+    method: Method = "correlation"
+    under_floor: tuple[int, ...] = ()
+    planted_signal: Series | None = None
 
     _kind = "audit_result"
 
@@ -97,7 +108,7 @@ class AuditResult(Storable):
                 return row
         if not self.detectability:
             return Window(n, None, None, None, Status.TOO_FEW_SEQUENCES, self.windows.from_signal[0].reason)
-        return margins_at(n, self.lags, self.detectability, self.significant).window(n)
+        return margins_at(n, self.lags, self.detectability, self.significant, self.under_floor).window(n)
 
     def sequences_needed(self, lag: int) -> Need:
         """How many sequences detect a dependency at `lag`, which must lie within the probed lags."""
@@ -130,6 +141,8 @@ class AuditResult(Storable):
                 predicted,
             )
         reason = "Its signal is too weak for this audit to measure: audit more sequences."
+        if self.lags[np.searchsorted(self.lags, lag)] in self.under_floor:
+            reason = f"There {ROUNDED}"
         return Need(lag, low, low, None, Status.AT_LEAST, reason, predicted)
 
     def truncation_length(self, bias: float = 0.1, *, scheme: str = "chunked") -> int:
@@ -166,6 +179,9 @@ class AuditResult(Storable):
     def _predicted_need(self, lag: int) -> int | None:
         if (fit := self.fits["predicted"]) is None:
             return None
+        if fit.gain is None:
+            law, seen = self.detectability[0], np.interp(lag, self.lags, self.significant) == 1
+            return _whole(sequences_for(self._at(lag, law.margin), law.alpha)) if seen else None
         alpha, value = (
             self.detectability[0].alpha,
             self._at(lag, self.envelope.convolved or self.envelope.exact),
@@ -200,6 +216,8 @@ def sentences(result: AuditResult, *, bias: float = _BIAS, lag: int | None = Non
 def table(result: AuditResult) -> list[list[str]]:
     """The windows, with the headings in the first row."""
     columns = {kind: rows for kind in WINDOW_KINDS if (rows := getattr(result.windows, kind))}
+    if result.method == "paired":
+        columns.pop("from_signal", None)
     rows = zip(*columns.values(), strict=True)
     return [["N", *columns], *([f"{row[0].n:,}", *map(str, row)] for row in rows)]
 

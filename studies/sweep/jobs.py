@@ -174,7 +174,8 @@ def labelled_arrays(history: LossHistory, result: AuditResult) -> xr.Dataset:
         "noise_scale": result.noise_scale,
         "envelope_exact": result.envelope.exact,
         "envelope_paper": result.envelope.paper,
-        "envelope_convolved": result.envelope.convolved,
+        "envelope_paired": result.envelope.paired,
+        "planted_signal": result.planted_signal,
         "required_measured": result.required.measured,
         "required_from_signal": result.required.from_signal,
     }

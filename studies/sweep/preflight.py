@@ -1,6 +1,5 @@
 """What can be told about a sweep's trials before any of them trains."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,13 +9,14 @@ from ...base.machine import check_fits
 from ...nets.auditing.api import FEWEST_SEQUENCES
 from ...nets.auditing.lags import default_lags
 from ...nets.auditing.preparation import MOST_PARAMETERS
-from ...nets.auditing.statistics.planting import TooFewSteps, fit_plant
+from ...nets.auditing.statistics.innovations import fit_innovations
 from ...nets.cells import CELLS
 from .jobs import Trial
 from .sources import SeriesSource
 
 # The weights, their gradient, and the copy that is kept of the best ones.
 _COPIES_IN_TRAINING = 3
+_WINDOWS_FITTED = 1024
 
 
 def check_parameters(trials: Sequence[Trial]) -> None:
@@ -59,7 +59,8 @@ def shortfall(trial: Trial) -> str | None:
     source, needed = trial.source, FEWEST_SEQUENCES
     count = source.shape.audit_sequences
     if isinstance(source, SeriesSource):
-        needed = _windows_needed(source, _probed_lags(trial))
+        if count >= needed:
+            _check_innovations(source)
         lack = (
             f"the series' later half gives {count:,} disjoint windows of {source.length:,} rows, and any takes "
             f"at least {needed:,}. Bring about {2 * (needed * source.length + source.horizon):,} rows in all, "
@@ -80,27 +81,17 @@ def count_parameters(trial: Trial) -> int:
     return rows * (trial.source.shape.input_size + units + 1) + 2 * units * trial.net.layer_norm + units + 1
 
 
-def _windows_needed(source: SeriesSource, lags: Sequence[int]) -> int:
+def _check_innovations(source: SeriesSource) -> None:
     """The audit regresses the target's past on later inputs, which takes the data alone."""
-    inputs = source.audit()[0]
-    if len(inputs) < FEWEST_SEQUENCES:
-        return FEWEST_SEQUENCES
-    batches = np.array_split(inputs, math.ceil(len(inputs) / 256))
+    inputs = source.audit()[0][:_WINDOWS_FITTED].astype(np.float64)
     try:
-        fit_plant(
-            lambda: ((batch.astype(np.float64), np.full(len(batch), source.length)) for batch in batches),
-            source.direction.astype(np.float64),
-            np.union1d(lags, source.max_lag),
-        )
-    except TooFewSteps as lack:
-        return math.ceil(lack.factor * len(inputs))
+        fit_innovations(inputs, np.full(len(inputs), source.length), source.direction.astype(np.float64))
     except ValueError as error:
         raise ValueError(
             f"in the series' later half, the past of {source.series.columns[0]!r} follows exactly from later "
             "rows, as that of a constant, a ramp or a sine does, so it takes no memory to know: choose another "
             "target, or leave out the columns that were computed from it"
         ) from error
-    return FEWEST_SEQUENCES
 
 
 def _probed_lags(trial: Trial) -> list[int]:

@@ -12,7 +12,7 @@ from ....base.progress import Progress
 from ....base.types import Array
 from ...adapter.rates import Preconditioner, base_rates
 from ...adapter.sequences import Batch
-from ...adapter.unrolling import Trace, trains_recurrent_weights
+from ...adapter.unrolling import Trace
 from ...cells.transport import stretch_sums
 from ...kernels.reference import State
 from ..preparation import PreparedAudit
@@ -126,7 +126,7 @@ class _Sums:
         return self.setup.rank[batch.index[rows.cpu()].numpy()] % _GROUPS
 
     def means(self) -> MeasuredEnvelopes:
-        setup, sampled = self.setup, self.sampled.sum()
+        sampled = self.sampled.sum()
         exact = self.groups.sum(0) / sampled
         if not np.isfinite(exact).all():
             raise ValueError(
@@ -143,13 +143,9 @@ class _Sums:
             for sums in self.layers.values()
         )
         papers = [layer.paper["total"].sum(1) for layer in layers if layer.paper]
-        recurrent = layers and trains_recurrent_weights(
-            setup.adapter, setup.modules, list(setup.parameters.values())
-        )
         return MeasuredEnvelopes(
             exact=exact,
             paper=np.sum(papers, axis=0) if papers else None,
-            convolved=np.convolve(exact, exact)[: len(exact)] if recurrent else None,
             groups=self.groups / self.sampled[:, None] if self.sampled.all() else None,
             layers=layers,
         )

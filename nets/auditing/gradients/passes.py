@@ -3,7 +3,7 @@
 `weights` always has the shape of the outputs, and a gradient is that of Σ weights·outputs, as one flat vector.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 
 import torch
@@ -17,6 +17,7 @@ from ...kernels.reference import State
 from ...net import RecurrentNet
 
 Parameters = dict[str, nn.Parameter]
+Directions = Sequence[Tensor]
 
 
 def flatten(tensors: Iterable[Tensor]) -> Tensor:
@@ -26,7 +27,7 @@ def flatten(tensors: Iterable[Tensor]) -> Tensor:
     )
 
 
-def project(gradients: Iterable[Tensor], directions: Tensor) -> Tensor:
+def project(gradients: Iterable[Tensor], directions: Iterable[Tensor]) -> Tensor:
     """Each of the `gradients` (batch, parameters) along its own direction, as (batch, directions)."""
     # Sums along rows, unlike matrix products, come out the same for any number of threads.
     pairs = zip(gradients, directions, strict=True)
@@ -59,15 +60,26 @@ class AutogradPass:
             )
         ).detach()
 
-    def along(self, directions: Tensor, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        """Each sequence's gradient along each direction, as (batch, directions), for two sets of weights.
-
-        `shared` serves every direction, and `own` gives weights for each in turn.
-        """
+    def projected(self, directions: Directions, weights: Tensor) -> Tensor:
+        """Each sequence's gradient along each direction, as (batch, directions)."""
         if len(self.outputs) == 1:
-            pairs = zip(own, directions, strict=True)
-            each = torch.stack([self.gradient(weights) @ direction for weights, direction in pairs])
-            return (directions @ self.gradient(shared))[None], each[None]
+            return project(repeat(self.gradient(weights)[None], len(directions)), directions)
+        return torch.stack([(weights * slope).sum((1, 2)) for slope in self._slopes(directions)], 1)
+
+    def along(self, directions: Directions, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        """`projected` for two sets of weights: `shared` serves every direction, and `own` each in turn."""
+        if len(self.outputs) == 1:
+            each = (self.gradient(weights)[None] for weights in own)
+            return self.projected(directions, shared), project(each, directions)
+        dots = [
+            torch.stack([(shared * slope).sum((1, 2)), (weights * slope).sum((1, 2))])
+            for weights, slope in zip(own, self._slopes(directions), strict=True)
+        ]
+        stacked = torch.stack(dots, 2)
+        return stacked[0], stacked[1]
+
+    def _slopes(self, directions: Directions) -> Iterator[Tensor]:
+        """The derivative of the outputs along each direction."""
         # The backward pass is linear in its weights, so differentiating it gives forward derivatives. That
         # works on modules that forward mode does not.
         dummy = torch.zeros_like(self.outputs, requires_grad=True)
@@ -75,26 +87,22 @@ class AutogradPass:
             self.outputs, self._parameters, dummy, create_graph=True, allow_unused=True
         )
         live = [i for i, gradient in enumerate(gradients) if gradient is not None and gradient.requires_grad]
-        dots = []
-        for weights, direction in zip(own, directions, strict=True):
+        for direction in directions:
             parts = _unflatten(direction, self._parameters)
-            (slope,) = torch.autograd.grad(
+            yield torch.autograd.grad(
                 [gradients[i] for i in live], dummy, [parts[i] for i in live], retain_graph=True
-            )
-            dots.append(torch.stack([(shared * slope).sum((1, 2)), (weights * slope).sum((1, 2))]))
-        stacked = torch.stack(dots, 2)
-        return stacked[0], stacked[1]
+            )[0]
 
 
 def has_forward_derivatives(adapter: ModelAdapter, parameters: Parameters) -> bool:
-    """Whether `along` agrees with the plain gradient on a batch. A custom backward pass may break it."""
+    """Whether `projected` agrees with the plain gradient on a batch. A custom backward pass may break it."""
     generator = torch.Generator().manual_seed(0)
     with twice_differentiable(adapter.model):
         run = AutogradPass(adapter, parameters, adapter.example, None)
         weights = torch.randn(run.outputs.shape, generator=generator, device="cpu").to(run.outputs)
         gradient = run.gradient(weights)
         try:
-            found = run.along(gradient.sign()[None], weights, [weights])[0].sum()
+            found = run.projected([gradient.sign()], weights).sum()
         except RuntimeError:
             return False
     return bool(torch.isclose(found, gradient.abs().sum(), rtol=1e-3, atol=0))
@@ -144,11 +152,11 @@ class TapePass:
         """Each sequence's own gradient, as (batch, parameters)."""
         return torch.cat([part.flatten(1) for part in self._gradients(weights, per_sequence=True)], 1)
 
-    def along(self, directions: Tensor, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        return (
-            project(repeat(self.sequence_gradients(shared), len(directions)), directions),
-            project(map(self.sequence_gradients, own), directions),
-        )
+    def projected(self, directions: Directions, weights: Tensor) -> Tensor:
+        return project(repeat(self.sequence_gradients(weights), len(directions)), directions)
+
+    def along(self, directions: Directions, shared: Tensor, own: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        return self.projected(directions, shared), project(map(self.sequence_gradients, own), directions)
 
     def _d_hidden(self, weights: Tensor) -> Tensor:
         return weights * self._readout[0] if len(self._readout) == 1 else weights @ self._readout

@@ -1,4 +1,4 @@
-"""Planting a dependency at each lag, and reading what it does to each sequence's gradient.
+"""The evidence for each lag: its signal from paired probes, and each sequence's gradient with a dependency planted.
 
 To plant is to ask how the gradient would change if the target at step t also held a multiple of z_{t-ℓ}, the
 input ℓ steps back along one direction. A lag's matched direction is the one in parameter space along which that
@@ -14,73 +14,70 @@ from torch import Tensor
 
 from ....base.progress import Progress, silent
 from ....base.types import Array
-from ...adapter.preserving import twice_differentiable
 from ...adapter.rates import Preconditioner
-from ...adapter.sequences import Batch
 from ..preparation import PreparedAudit
-from ..statistics.measurements import GradientProjections
-from ..statistics.planting import PlantedInput, fit_plant
-from .passes import AutogradPass, Parameters, TapePass, flatten, has_forward_derivatives
+from ..statistics.measurements import GradientProjections, PairedSignal
+from .passes import AutogradPass, Parameters, TapePass, flatten
+from .perturbation import Plant
+from .probes import Prober
 
+_DIRECTION_VALUES = 2**27
+"""The lags of a large model are taken in groups, whose directions hold at most this many numbers, or one."""
 
-def input_direction(setup: PreparedAudit, direction: object) -> Array:
-    """The direction of the planted input: a vector, the number of a channel, or by default the first."""
-    channels = setup.adapter.features(setup.adapter.example).shape[2]
-    given = direction.detach().cpu().numpy() if isinstance(direction, Tensor) else direction
-    vector = np.asarray(0 if given is None else given)
-    if vector.ndim == 0 and vector.dtype.kind in "iu" and 0 <= vector < channels:
-        return (np.arange(channels) == vector).astype(np.float64)
-    if vector.dtype.kind not in "iuf" or vector.shape != (channels,) or not 0 < np.abs(vector).sum() < np.inf:
-        raise ValueError(
-            f"direction must be a channel from 0 to {channels - 1}, or {channels} finite numbers that are not "
-            f"all zero, got {direction!r}"
-        )
-    return vector.astype(np.float64)
+_FEW_SEQUENCES = 128
+"""Below this the noise is measured on both halves. The directions were matched without the targets."""
 
-
-def choose_plant(setup: PreparedAudit, direction: Array, lags: NDArray[np.int64]) -> PlantedInput:
-    def stream() -> Iterator[tuple[Array, NDArray[np.int64]]]:
-        return (_features(setup, batch) for batch in setup.batches(0, setup.count))
-
-    return fit_plant(stream, direction, np.union1d(lags, setup.scoring.max_lag))
+_STAGE = "planted dependencies"
 
 
 def collect_evidence(
-    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], *, progress: Progress = silent
+    setup: PreparedAudit, plant: Plant, lags: NDArray[np.int64], *, seed: int = 0, progress: Progress = silent
 ) -> GradientProjections:
     """Match a direction to each lag on one half of the sequences, and measure along it on the other."""
-    half, notes = setup.count // 2, _plant_notes(plant)
+    half = setup.count // 2
+    prober, first = Prober(setup, plant, half, seed), half if setup.count >= _FEW_SEQUENCES else 0
+    scale = _relative_rates(setup.parameters, setup.preconditioner)
+    descent, shift = np.zeros((2, setup.count - first, len(lags)))
+    size = max(_DIRECTION_VALUES // len(scale), 1)
+    signals, response = [], 1.0
+    for start in range(0, len(lags), size):
+        group = lags[start : start + size]
+        directions = prober.lag_gradients(group).sign_().mul_(scale)
+        progress(_STAGE, 3 * start + len(group), 3 * len(lags))
+        signals.append(prober.signal(group, directions))
+        progress(_STAGE, 3 * start + 2 * len(group), 3 * len(lags))
+        if len(seen := np.flatnonzero(~signals[-1].vanishes)):
+            descent[:, start + seen], shift[:, start + seen], response = _plant(
+                setup, plant, first, group[seen], [directions[row] for row in seen]
+            )
+        progress(_STAGE, 3 * (start + len(group)), 3 * len(lags))
+        del directions
+    paired = PairedSignal.joined(signals, setup.strength * response)
+    if not all(np.isfinite(part).all() for part in (descent, shift, paired.mean)):
+        raise ValueError("some sequences have a gradient that is not finite: check the loss and the weights")
+    return GradientProjections(
+        descent, shift * setup.strength * response, _notes(setup, plant), paired, matching=half - first
+    )
 
-    def first_half() -> Iterator[tuple[AutogradPass | TapePass, Iterator[Tensor]]]:
-        done = 0
-        for batch in setup.batches(0, half):
-            yield setup.forward(batch), _planted_weights(setup, plant, lags, batch)
-            progress("planted dependencies", done := done + len(batch), setup.count)
 
-    directions = matched_directions(setup.parameters, setup.preconditioner, first_half(), len(lags))
-    together = setup.on_tape or has_forward_derivatives(setup.adapter, setup.parameters)
-    if not together:
-        notes.append(
-            "The model has no second derivatives, so its sequences were taken one by one, which is slow."
-        )
-    descent, shift = np.empty((2, setup.count - half, len(lags)))
-    response, scored, done = 0.0, 0, half
-    for batch in setup.batches(half, setup.count, size=None if together else 1):
-        anchors = setup.scoring.anchors(batch)
-        with twice_differentiable(setup.adapter.model) if not setup.on_tape else torch.no_grad():
-            run = setup.forward(batch)
+def _plant(
+    setup: PreparedAudit, plant: Plant, first: int, lags: NDArray[np.int64], directions: list[Tensor]
+) -> tuple[Array, Array, float]:
+    """S, and D at strength 1, for the sequences from the rank `first` on; and the mean slope of the residual."""
+    descent, shift = np.empty((2, setup.count - first, len(lags)))
+    response, scored = 0.0, 0
+    for batch in setup.batches(first, setup.count, size=None if setup.together else 1):
+        anchors, run = setup.scoring.anchors(batch), setup.projecting(batch)
         residuals = setup.scoring.residuals(batch, run.outputs, anchors) / anchors.sum(1)[:, None, None]
-        found = run.along(directions, residuals, _planted_weights(setup, plant, lags, batch))
-        rows = setup.rank[batch.index.numpy()] - half
+        z = torch.from_numpy(plant.z(setup, batch)).to(setup.output)
+        planted = lagged_weights(z, anchors, setup.scoring.times(batch), lags.tolist())
+        found = run.along(directions, residuals, (weights * setup.output for weights in planted))
+        rows = setup.rank[batch.index.numpy()] - first
         descent[rows], shift[rows] = (part.cpu().numpy() for part in found)
         targets = setup.scoring.loss.shaped(batch.targets)[anchors]
         slopes = setup.scoring.loss.response(run.outputs.detach()[anchors], targets, setup.strength)
         response, scored = response + slopes.cpu().numpy().sum(dtype=np.float64), scored + len(slopes)
-        done += len(batch)
-        progress("planted dependencies", done, setup.count)
-    if not (np.isfinite(descent).all() and np.isfinite(shift).all()):
-        raise ValueError("some sequences have a gradient that is not finite: check the loss and the weights")
-    return GradientProjections(descent, shift * setup.strength * response / scored, tuple(notes))
+    return descent, shift, response / scored
 
 
 def matched_directions(
@@ -91,9 +88,10 @@ def matched_directions(
 ) -> Tensor:
     """w = P·sign(∇ mean_t z_{t-ℓ}·ŷ_t) as (lags, parameters), from each batch's pass and `lagged_weights`.
 
-    Along w the evidence of all parameters adds up, with like noise at each lag.
+    Along w the evidence of all parameters adds up, with like noise at each lag. This finds it by correlation,
+    which suits a long stream of independent inputs. An audit takes the sign of the probes' lag gradient instead.
     """
-    scale = flatten(preconditioner.relative(parameter) for parameter in parameters.values())
+    scale = _relative_rates(parameters, preconditioner)
     gradients = scale.new_zeros(lag_count, len(scale))
     for run, each_lag in passes:
         for gradient, weights in zip(gradients, each_lag, strict=True):
@@ -110,28 +108,20 @@ def lagged_weights(z: Tensor, anchors: Tensor, times: Tensor, lags: Iterable[int
     return ((share * z.gather(1, (times - lag).clamp(min=0)))[..., None] for lag in lags)
 
 
-def _planted_weights(
-    setup: PreparedAudit, plant: PlantedInput, lags: NDArray[np.int64], batch: Batch
-) -> Iterator[Tensor]:
-    z = torch.from_numpy(plant(*_features(setup, batch))).to(setup.output)
-    for weights in lagged_weights(z, setup.scoring.anchors(batch), setup.scoring.times(batch), lags.tolist()):
-        yield weights * setup.output
+def _relative_rates(parameters: Parameters, preconditioner: Preconditioner) -> Tensor:
+    return flatten(preconditioner.relative(parameter) for parameter in parameters.values())
 
 
-def _features(setup: PreparedAudit, batch: Batch) -> tuple[Array, NDArray[np.int64]]:
-    return setup.adapter.features(batch.inputs, batch.lengths).cpu().double().numpy(), batch.lengths.numpy()
-
-
-def _plant_notes(plant: PlantedInput) -> list[str]:
+def _notes(setup: PreparedAudit, plant: Plant) -> tuple[str, ...]:
     notes = []
-    if plant.kept < 0.9:
+    if plant.innovations.kept < 0.9:
         notes.append(
-            f"Later inputs reveal {1 - plant.kept:.0%} of the planted input's variance, so the windows are "
-            "about the rest, which takes memory to know."
+            f"Later inputs and the position reveal {1 - plant.innovations.kept:.0%} of the input's variance. The "
+            "windows are about the rest, which takes memory to know: a forecast from trend or season needs none."
         )
-    if plant.dropped:
+    if not setup.together:
         notes.append(
-            f"The regression on later inputs had no room for {plant.dropped} of their directions, which can "
-            "lengthen the windows: lower max_lag to include them."
+            "The model has no second derivatives, so its sequences were taken one by one. That is slow, and "
+            "changes no result."
         )
-    return notes
+    return tuple(notes)

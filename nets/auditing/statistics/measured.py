@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
 
 from ....base.status import Status
+from ....base.types import Array
 from ....records.audit.margins import Margins
 from ....records.audit.parts import SparseSeries, Window
 from .measurements import GradientProjections
@@ -15,9 +18,25 @@ _SEQUENCES_PER_N = 8
 _SEQUENCES_PER_N_IF_HEAVY = 128
 """Under heavy tails a resampled mean lacks the outliers that a fresh one has, unless the sample is far larger."""
 
+_LEAK_LEVEL = 0.01
+
 
 def sequences_per_n(heavy: bool) -> int:
     return _SEQUENCES_PER_N_IF_HEAVY if heavy else _SEQUENCES_PER_N
+
+
+def without_leaks(
+    evidence: GradientProjections, signal: Signal
+) -> tuple[GradientProjections, NDArray[np.bool_]]:
+    """The sequences that matched no direction, with D cut back to the probes' signal at the lags that leak.
+
+    Later inputs can reveal z in ways that no regression removes. The planted signal then exceeds the paired one.
+    """
+    descent, shift = evidence.descent[evidence.matching :], evidence.shift[evidence.matching :]
+    excess: Array = shift.mean(0) - signal.mean
+    chance = np.hypot(shift.std(0, ddof=1) / np.sqrt(len(shift)), signal.error)
+    leaks = excess > stats.norm.isf(_LEAK_LEVEL) * chance
+    return GradientProjections(descent, shift - excess * leaks), leaks
 
 
 def measured_windows(
@@ -35,15 +54,21 @@ def measured_windows(
     asked = [size for size in sizes if size <= largest]
     ladder = [2**power for power in range(max(asked, default=0).bit_length())]
     tried = sorted({*asked, *ladder})
-    margins, spreads = measured_margins(
-        evidence.descent, evidence.shift, tried, error=error, heavy=heavy, confidence=confidence, seed=seed
-    )
+    margins, spreads = np.zeros((2, len(tried), len(signal.lags)))
+    if (seen := evidence.shift.any(0)).any():
+        descent, shift = evidence.descent[:, seen], evidence.shift[:, seen]
+        margins[:, seen], spreads[:, seen] = measured_margins(
+            descent, shift, tried, error=error, heavy=heavy, confidence=confidence, seed=seed
+        )
+    # Where the probes show no signal, they also bound it far more closely than planting does.
+    bounds = np.array([law.high / law.unit_threshold(error) for law in signal.laws])
+    powers = np.array([[1 - 1 / max(law.alpha, 1)] for law in signal.laws])
 
     def window(size: int) -> Window:
         if size > largest:
             return too_few(size, 2 * size * sequences_per_n(heavy), "under heavy tails " * heavy)
         margin, spread = margins[tried.index(size)], spreads[tried.index(size)]
-        high = (margin + spread) * signal.possible
+        high = np.where(signal.significant, margin + spread, (bounds * size**powers).max(0))
         concentrates = signal.laws[0].concentrates
         return Margins(signal.lags, margin, margin - spread, high, signal.significant, concentrates).window(
             size

@@ -1,6 +1,7 @@
 """What the passes through a model hand over to be judged, as numpy arrays."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +11,40 @@ from ....records.audit import parts as audit_parts
 
 
 @dataclass(frozen=True)
+class PairedSignal:
+    """The signal Δ at each lag by paired probes, with its standard `error` and degrees of `freedom`.
+
+    A lag `vanishes` if its probes changed the gradient by no more than rounding does, which is the `floor`.
+    """
+
+    mean: Array
+    error: Array
+    freedom: NDArray[np.int64]
+    floor: Array
+    vanishes: NDArray[np.bool_]
+
+    @classmethod
+    def joined(cls, groups: Sequence["PairedSignal"], strength: float) -> "PairedSignal":
+        """The signal of a dependency of this `strength`, from those of groups of lags at strength 1."""
+        mean, error, freedom, floor, vanishes = map(np.concatenate, zip(*map(astuple, groups), strict=True))
+        size = abs(strength)
+        return cls(strength * mean * ~vanishes, size * error * ~vanishes, freedom, size * floor, vanishes)
+
+
+@dataclass(frozen=True)
 class GradientProjections:
     """Each sequence's negative gradient, projected on each lag's matched direction, as (sequences, lags).
 
     `descent` is the projection S for the targets as they are, and `shift` is D, what planting a dependency at
-    that lag adds to it. The sequences are not those on which the directions were matched.
+    that lag adds to it. Both are 0 at a lag that vanishes. The directions were matched on the first `matching`
+    sequences, and not on the rest. Without `paired` probes the mean of D is the signal, as suits independent inputs.
     """
 
     descent: Array
     shift: Array
     notes: tuple[str, ...] = ()
+    paired: PairedSignal | None = None
+    matching: int = 0
 
 
 @dataclass
@@ -35,15 +60,10 @@ class LayerSums:
 
 @dataclass(frozen=True)
 class MeasuredEnvelopes:
-    """`groups` has the exact envelope of each of several disjoint groups of sequences, if there are enough.
-
-    `convolved` is f∗f, present where recurrent weights are trained: such a weight acts at every step between
-    cause and effect.
-    """
+    """`groups` has the exact envelope of each of several disjoint groups of sequences, if there are enough."""
 
     exact: Array
     paper: Array | None
-    convolved: Array | None
     groups: Array | None
     layers: tuple[LayerSums, ...]
 

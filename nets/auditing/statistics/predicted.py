@@ -1,4 +1,4 @@
-"""The windows that an envelope predicts, given one constant fitted at the short lags."""
+"""The windows that the paper's envelope predicts, given one constant fitted at the short lags."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from ....base.status import Status
 from ....base.types import Array
 from ....records.audit.margins import NO_CONCENTRATION, Margins, margins_at, relative_errors
 from ....records.audit.parts import Detectability, Fit, Window
-from .resampling import half_width
 from .significance import Signal, SignalToNoise
 
 
@@ -29,14 +28,16 @@ class PredictedSignal:
 
     def record(self, windows: Sequence[Window], measured: Sequence[Window]) -> Fit:
         power = 1 / self.laws[0].alpha - 1
-        errors = relative_errors(windows, measured, max(self.fitted))
-        return Fit(
-            gain=self.gain,
-            lags=self.fitted,
-            thresholds=tuple(self.unit_threshold * window.n**power / self.gain for window in windows),
-            error=float(np.median(np.abs(errors))) if errors else None,
-            compared=len(errors),
-        )
+        thresholds = tuple(self.unit_threshold * window.n**power / self.gain for window in windows)
+        return Fit(self.gain, self.fitted, thresholds, *comparison(windows, measured, max(self.fitted)))
+
+
+def comparison(
+    windows: Sequence[Window], measured: Sequence[Window], beyond: int
+) -> tuple[float | None, int]:
+    """The median error of predicted `windows` against those measured `beyond` a lag, and their number."""
+    errors = relative_errors(windows, measured, beyond)
+    return float(np.median(np.abs(errors))) if errors else None, len(errors)
 
 
 def fitted_lags(signal: Signal, max_lag: int) -> NDArray[np.bool_]:
@@ -49,7 +50,7 @@ def fit_gain(law: SignalToNoise, values: Array, fitted: NDArray[np.bool_]) -> fl
     return float(np.exp(np.mean(np.log(law.ratio[fitted]) - np.log(values[fitted]))))
 
 
-def predict(signal: Signal, envelope: Array, *, error: float, confidence: float) -> PredictedSignal | None:
+def predict(signal: Signal, envelope: Array, *, error: float) -> PredictedSignal | None:
     """`envelope` has a value at every lag from 0. None if there is nothing to fit the constant to.
 
     The intervals cover the uncertainty of the constant and of the tail index, and not an error of the law.
@@ -61,7 +62,7 @@ def predict(signal: Signal, envelope: Array, *, error: float, confidence: float)
 
     def margins(law: SignalToNoise) -> Detectability:
         margin = fit_gain(law, values, fitted) * envelope[1:] / law.unit_threshold(error)
-        factor = np.exp(half_width((law.replicates[:, fitted] / law.ratio[fitted]).mean(1), confidence))
+        factor = np.exp(np.log(law.high[fitted] / law.ratio[fitted]).mean())
         return Detectability(
             law.alpha, *(tuple(band.tolist()) for band in (margin, margin / factor, margin * factor))
         )

@@ -24,9 +24,10 @@ def half_samples(count: int, seed: int) -> list[NDArray[np.int64]]:
     return [generator.permutation(count)[: count // 2] for _ in range(_HALVES)]
 
 
-def half_width(replicates: Array, confidence: float) -> Array:
-    """Half the width of the interval, from a statistic's values on the half-samples along the first axis."""
-    return stats.t.ppf((1 + confidence) / 2, len(replicates) - 1) * replicates.std(0, ddof=1)
+def half_width(replicates: Array, confidence: float, count: int) -> Array:
+    """Half the width of the interval, from a statistic's values on the halves of `count` sequences, by rows."""
+    freedom = min(len(replicates), count // 2) - 1
+    return stats.t.ppf((1 + confidence) / 2, freedom) * replicates.std(0, ddof=1)
 
 
 def quotient(numerator: Array, denominator: Array) -> Array:
@@ -51,7 +52,7 @@ def measured_margins(
         _margins(descent[rows], shift[rows], sizes, error, heavy, _TRIALS_PER_HALF, generator)
         for rows in half_samples(len(descent), seed)
     ]
-    return margins, half_width(np.stack(halves), confidence)
+    return margins, half_width(np.stack(halves), confidence, len(descent))
 
 
 def _margins(

@@ -12,18 +12,23 @@ from ....records.audit.parts import Detectability, Tail
 from ....simulate import TailEstimate, estimate_tail
 from ....simulate.tails.ecf import fit_ecf, scale_at
 from ....theory.criteria import separation
-from .measurements import GradientProjections
+from .measurements import GradientProjections, PairedSignal
 from .resampling import half_samples, half_width, quotient
 
 _TELLING_BLOCK = 16
 _NEARLY_GAUSSIAN = 1.98
+_TINY = 1e-300
+_WIDEST = 20
 
 
 @dataclass(frozen=True)
 class GradientNoise:
-    """`alphas` has the tail index in use first, then the others that the sample can't rule out."""
+    """`alphas` has the tail index in use first, then the others that the sample can't rule out.
 
-    tail: Tail
+    `tail` is None if no lag has a direction along which to read the noise.
+    """
+
+    tail: Tail | None
     alphas: tuple[float, ...]
     notes: tuple[str, ...] = ()
 
@@ -37,11 +42,16 @@ def judge_noise(noise: Array, *, confidence: float, seed: int) -> GradientNoise:
 
     The lags are never pooled: they differ in scale, which would pass for a heavy tail, and share their sequences.
     """
+    if not noise.shape[1]:
+        return GradientNoise(None, (2.0,))
     typical = noise[:, np.argsort(fit_ecf(noise.T)[0], kind="stable")[noise.shape[1] // 2]]
     try:
         estimate = estimate_tail(typical, confidence=confidence, seed=seed)
     except ValueError as error:
-        note = f"The tail of the gradient noise could not be estimated ({error}), so α = 2 is assumed."
+        note = (
+            f"The gradient noise is taken as Gaussian, since its tail could not be estimated ({error}). If your "
+            "targets have outliers, expect shorter windows."
+        )
         return GradientNoise(Tail(2.0, 1.0, 2.0, "inconclusive", 2.0), (2.0,), (note,))
     alphas = tuple(dict.fromkeys(_plausible_alphas(estimate)))
     return GradientNoise(
@@ -73,12 +83,13 @@ _LEVEL = 0.05
 
 @dataclass(frozen=True)
 class SignalToNoise:
-    """The signal over the noise scale under one tail index, on the whole half and on its half-samples."""
+    """Under one tail index: the noise scale, and the signal over it with its interval from `low` to `high`."""
 
     alpha: float
     scale: Array
     ratio: Array
-    replicates: Array
+    low: Array
+    high: Array
 
     @property
     def concentrates(self) -> bool:
@@ -93,25 +104,23 @@ class SignalToNoise:
 class Signal:
     """Δ at each lag, with the half-width `spread` of its interval.
 
-    `possible` is False at the lags that the model provably can't see. `laws` has the signal over the noise under
-    each plausible tail index, the one in use first.
+    `rounded` marks the lags that the model sees, but whose signal is under the floor of rounding. `laws` has the
+    signal over the noise under each plausible tail index, the one in use first.
     """
 
     lags: NDArray[np.int64]
     mean: Array
+    error: Array
     spread: Array
     significant: NDArray[np.bool_]
-    possible: NDArray[np.bool_]
+    rounded: NDArray[np.bool_]
     noise: GradientNoise
     laws: tuple[SignalToNoise, ...]
 
-    def detectability(self, error: float, confidence: float) -> tuple[Detectability, ...]:
+    def detectability(self, error: float) -> tuple[Detectability, ...]:
         def margins(law: SignalToNoise) -> Detectability:
-            spread = half_width(law.replicates, confidence)
-            bands = law.ratio, law.ratio - spread, (law.ratio + spread) * self.possible
-            return Detectability(
-                law.alpha, *(tuple((band / law.unit_threshold(error)).tolist()) for band in bands)
-            )
+            bands = (band / law.unit_threshold(error) for band in (law.ratio, law.low, law.high))
+            return Detectability(law.alpha, *(tuple(band.tolist()) for band in bands))
 
         return tuple(map(margins, self.laws))
 
@@ -128,22 +137,38 @@ def assess_signal(
     evidence: GradientProjections, lags: NDArray[np.int64], envelope: Array, *, confidence: float, seed: int
 ) -> Signal:
     """`envelope` is the exact one, at every lag from 0."""
-    shift, count = evidence.shift, len(evidence.shift)
-    mean, error = shift.mean(0), shift.std(0, ddof=1) / np.sqrt(count)
-    significant = holm(stats.t.sf(quotient(mean, error), count - 1))
-    # Past the end of the envelope the output does not depend on the input at all. A weight that is exactly 0
-    # also gives no envelope, but then a significant signal shows that the path is there.
-    reach = max(np.flatnonzero(envelope).max(initial=0), lags[significant].max(initial=0))
-    possible = (lags <= reach) | (not envelope.any())
-    noise = evidence.descent + shift / 2
+    paired = evidence.paired or _planted_signal(evidence.shift)
+    seen, count = ~paired.vanishes, len(evidence.shift)
+    significant = seen & holm(stats.t.sf(quotient(paired.mean, paired.error), paired.freedom))
+    spread = stats.t.ppf((1 + confidence) / 2, paired.freedom) * paired.error
+    # Where the envelope is exactly 0 too, the output does not depend on that input at all.
+    rounded = paired.vanishes & (envelope[lags] > 0)
+    noise = (evidence.descent + evidence.shift / 2)[:, seen]
     noise -= noise.mean(0)
     judged = judge_noise(noise, confidence=confidence, seed=seed)
     halves = half_samples(count, seed)
 
     def law(alpha: float) -> SignalToNoise:
-        scale = noise_scale(noise, alpha)
-        replicates = [quotient(shift[rows].mean(0), noise_scale(noise[rows], alpha)) for rows in halves]
-        return SignalToNoise(alpha, scale, quotient(mean, scale), np.stack(replicates))
+        scale, ratio, low, high = np.zeros((4, len(lags)))
+        if seen.any():
+            scale[seen] = noise_scale(noise, alpha)
+            ratio = quotient(paired.mean, scale)
+            logs = np.log(np.maximum([noise_scale(noise[rows], alpha) for rows in halves], _TINY))
+            factor = np.ones(len(lags))
+            factor[seen] = np.exp(np.minimum(half_width(logs, confidence, count), _WIDEST))
+            own = quotient(spread, scale)
+            low = ratio - np.hypot(own, ratio * (1 - 1 / factor))
+            high = ratio + np.hypot(own, ratio * (factor - 1))
+            high[rounded] = np.median(quotient(2 * paired.floor, scale)[seen])
+        return SignalToNoise(alpha, scale, ratio, low, high)
 
-    spread = stats.t.ppf((1 + confidence) / 2, count - 1) * error
-    return Signal(lags, mean, spread, significant, possible, judged, tuple(map(law, judged.alphas)))
+    laws = tuple(map(law, judged.alphas))
+    return Signal(lags, paired.mean, paired.error, spread, significant, rounded, judged, laws)
+
+
+def _planted_signal(shift: Array) -> PairedSignal:
+    count, lag_count = shift.shape
+    error = shift.std(0, ddof=1) / np.sqrt(count)
+    return PairedSignal(
+        shift.mean(0), error, np.full(lag_count, count - 1), np.zeros(lag_count), ~shift.any(0)
+    )

@@ -1,0 +1,130 @@
+"""Paired probes: the lag gradient G(ℓ) = E[z_{t-ℓ}·∇ŷ_t], found by changing the input and not by correlation.
+
+A probe takes one anchor t of one sequence, changes z at step t - ℓ, and sees how ∇ŷ_t changes. A model that can't
+see that far gives exactly 0, whatever the inputs. The unchanged half of the pair serves every lag.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ....base import streams
+from ....base.types import Array
+from ...adapter.sequences import Batch
+from ..preparation import PreparedAudit
+from ..statistics.measurements import PairedSignal
+from ..statistics.slopes import SlopeSums
+from .perturbation import Plant
+
+ROUND = 128
+"""Probes are taken this many at a time, from as many sequences if there are enough."""
+
+_MOST_REPEATS = 8
+_MEASURING_ROUNDS = 4
+_PRECISION = 0.1
+"""A lag is probed no further once its standard error is this share of its signal."""
+
+_JITTER = 4
+"""In units of rounding. What so small a change of the inputs does to a gradient is the floor of rounding."""
+
+
+class _Pairs:
+    """A batch of probes. `weights` picks each one's anchor out of the outputs."""
+
+    def __init__(self, setup: PreparedAudit, plant: Plant, batch: Batch, uniforms: Array) -> None:
+        if not setup.adapter.tokens:
+            batch = replace(batch, inputs=batch.inputs.to(setup.adapter.dtype))
+        self.batch, self._plant, self._uniforms = batch, plant, uniforms
+        self._inputs, self._z = batch.inputs.cpu().numpy(), plant.z(setup, batch)
+        self._rows = np.arange(len(batch))
+        passed = setup.scoring.anchors(batch).cpu().numpy().cumsum(1)
+        columns = (passed > uniforms[:, :1] * passed[:, -1:]).argmax(1)
+        self._times = setup.scoring.times(batch).cpu().numpy()[self._rows, columns]
+        picked = self.tensor(np.arange(passed.shape[1]) == columns[:, None], setup.output)
+        self.weights = picked[..., None] * setup.output
+
+    @staticmethod
+    def tensor(values: NDArray, like: Tensor) -> Tensor:
+        return torch.from_numpy(values).to(like.dtype).to(like.device)
+
+    def changed(self, lag: int) -> tuple[Batch, Array, Array]:
+        """The batch with z changed `lag` steps before the anchors, each probe's step d, and its weight."""
+        steps = self._times - lag
+        donors, d, weights = self._plant.draw(self._z[self._rows, steps], self._uniforms[:, lag])
+        inputs = self._plant.changed(self._inputs, self.batch.lengths.numpy(), steps, donors, d)
+        return replace(self.batch, inputs=self.tensor(inputs, self.batch.inputs)), d, weights
+
+    def jittered(self) -> Batch:
+        """The batch with each input moved by a few units of rounding. Tokens and whole numbers stay."""
+        if self._plant.tokens is not None:
+            return self.batch
+        signs = np.where(self._z > 0, 1, -1)[..., None] * ~self._plant.whole
+        factors = 1 + _JITTER * np.finfo(self._inputs.dtype).eps * signs.reshape(self._inputs.shape)
+        return replace(self.batch, inputs=self.tensor(self._inputs * factors, self.batch.inputs))
+
+
+@dataclass(frozen=True)
+class Prober:
+    """Probes of a model. The sequences whose rank is below `half` match the directions, and the rest measure."""
+
+    setup: PreparedAudit
+    plant: Plant
+    half: int
+    seed: int
+
+    def lag_gradients(self, lags: NDArray[np.int64]) -> Tensor:
+        """G(ℓ) up to a positive factor, as (lags, parameters)."""
+        sums = self.setup.output.new_zeros(())
+        for pairs in self._round(0, self.half, 0):
+            run = self.setup.forward(pairs.batch)
+            for row, lag in enumerate(lags.tolist()):
+                other, d, weights = pairs.changed(lag)
+                scaled = pairs.tensor(weights / d, pairs.weights)[:, None, None] * pairs.weights
+                change = self.setup.forward(other).gradient(scaled).sub_(run.gradient(scaled))
+                sums = sums if sums.ndim else change.new_zeros(len(lags), len(change))
+                sums[row] += change
+        return sums
+
+    def signal(self, lags: NDArray[np.int64], directions: Tensor) -> PairedSignal:
+        """w·G(ℓ) for each lag's direction w. A lag leaves the later rounds once it is resolved, or is rounding."""
+        setup, sums = self.setup, SlopeSums(len(lags))
+        (active,) = np.nonzero(directions.ne(0).any(1).cpu().numpy())
+        for turn in range(_MEASURING_ROUNDS):
+            if not len(active):
+                break
+            chosen = [directions[row] for row in active]
+            for number, pairs in enumerate(self._round(self.half, setup.count, turn)):
+                before = setup.projected(pairs.batch, pairs.weights, chosen)
+                if turn == number == 0:
+                    jitter = setup.projected(pairs.jittered(), pairs.weights, chosen) - before
+                    least = _JITTER * torch.finfo(setup.adapter.dtype).eps * np.abs(before).mean(0)
+                    sums.floor[active] = np.maximum(np.abs(jitter).mean(0), least)
+                for column, row in enumerate(active):
+                    other, d, weights = pairs.changed(int(lags[row]))
+                    after = setup.projected(other, pairs.weights, [directions[row]])[:, 0]
+                    sums.add(row, pairs.batch.index.numpy(), (after - before[:, column]) / d, weights)
+            found = sums.signal()
+            active = np.flatnonzero(~found.vanishes & (found.error > _PRECISION * np.abs(found.mean)))
+        return sums.signal()
+
+    def _round(self, start: int, stop: int, turn: int) -> Iterator[_Pairs]:
+        """Each round takes the next sequences of a half or, if there are few, other anchors of the same ones."""
+        setup, available = self.setup, stop - start
+        size = ROUND if available >= 2 * ROUND else available
+        first = start + turn % (available // size) * size
+        repeats = min(max(round(ROUND / size), 1), _MOST_REPEATS)
+        for batch in setup.batches(first, first + size):
+            draws = [
+                streams.AUDIT_PROBES.generator(self.seed, index, turn).random(
+                    (repeats, setup.scoring.max_lag + 1)
+                )
+                for index in batch.index.tolist()
+            ]
+            rows, uniforms = np.arange(len(batch)).repeat(repeats), np.concatenate(draws)
+            for at in range(0, len(rows), setup.batch_size):
+                part = slice(at, at + setup.batch_size)
+                yield _Pairs(setup, self.plant, batch[torch.from_numpy(rows[part])], uniforms[part])
