@@ -117,3 +117,14 @@ def _jax_step(cell: Cell, weights: dict) -> Callable:
         return (h, c), h
 
     return {"gru": gru, "lstm": lstm}.get(cell.name, leaky)
+
+
+class StockNet(torch.nn.Module):
+    """One of torch's recurrent layers with a linear head, as users write it."""
+
+    def __init__(self, kind: type[torch.nn.LSTM | torch.nn.GRU], inputs: int, units: int) -> None:
+        super().__init__()
+        self.rnn, self.head = kind(inputs, units, batch_first=True), torch.nn.Linear(units, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.rnn(x)[0])

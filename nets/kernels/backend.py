@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from types import ModuleType
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from .reference import PlainCell, ReferenceTape, Tape
-from .weights import Tensors
+from .weights import weights_of
 
 
 def hidden_states(cell: PlainCell, x: Tensor) -> Tensor:
@@ -24,8 +25,7 @@ def record(cell: PlainCell, x: Tensor) -> Tape:
 
 def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
     """`layer(h)`. For a plain linear layer on the CPU, the result does not depend on the number of threads."""
-    hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    if fused and type(layer) is nn.Linear and not hooked and not is_transformed():
+    if fused and type(layer) is nn.Linear and not is_altered(layer) and not is_transformed():
         weight, bias = layer.weight, layer.bias
         fits = (
             bias is not None and weight.shape == bias.shape + h.shape[-1:] and h.numel() * weight.numel() > 0
@@ -37,22 +37,24 @@ def read_out(layer: nn.Module, h: Tensor, *, fused: bool) -> Tensor:
     return layer(h)
 
 
-def error_and_gradient(
-    cell: PlainCell, weights: Tensors, x: Tensor, targets: Tensor, out: Tensor
-) -> float | None:
-    """The squared error of a cell and its read-out, as in `cpu.regression`. None where that doesn't apply."""
-    alike = x.ndim == targets.ndim == 3 and x.shape[:2] == targets.shape[:2] and targets.numel() > 0
-    if not (alike and x.is_cpu and targets.is_cpu and x.dtype is targets.dtype is torch.float32):
+def regression(cell: PlainCell, readout: nn.Module) -> Callable[[Tensor, Tensor], Tensor | None] | None:
+    """The kernel for the squared error of a cell and its read-out, as in `cpu.regression`, if it applies."""
+    if not (cell.fused and vars(type(cell)).get("has_kernels")) or is_altered(cell) or is_altered(readout):
         return None
-    if x.requires_grad or targets.requires_grad or _kernels(cell, x) is None:
+    if type(readout) is not nn.Linear or readout.bias is None:
         return None
-    return load("cpu.regression").error_and_gradient(cell, weights, x, targets, out)
+    weights = [*weights_of(cell), readout.weight, readout.bias]
+    hooked = any(weight._backward_hooks or weight._post_accumulate_grad_hooks for weight in weights)
+    tied = len(set(weights)) < len(weights)
+    if hooked or tied or not all(type(weight) is nn.Parameter and weight.is_cpu for weight in weights):
+        return None
+    return load("cpu.regression").Regression(cell, weights)
 
 
-def descend(optimizer: torch.optim.Optimizer, clip: float | None) -> bool:
-    """Clip and step in a kernel, and say whether that was possible."""
-    first = optimizer.param_groups[0]["params"][:1]
-    return all(weight.is_cpu for weight in first) and load("cpu.descent").descend(optimizer, clip)
+def descent(optimizer: torch.optim.Optimizer, clip: float | None) -> Callable[[], bool] | None:
+    """The kernel that clips and steps, as in `cpu.descent`, if the weights are on the CPU."""
+    on_cpu = all(weight.is_cpu for group in optimizer.param_groups for weight in group["params"])
+    return load("cpu.descent").Descent(optimizer, clip) if on_cpu else None
 
 
 def is_altered(module: nn.Module) -> bool:

@@ -14,54 +14,85 @@ from .compiling import inlined, kernel, record_at, record_type
 from .simd import LANES, floats, peek, poke, root, splat, total
 from .threads import flush_denormals, launch, restore_denormals
 
-_ADDRESSES = ("size", "weight", "gradient", "first", "second", "steps")
-_NUMBERS = ("rate", "decay", "shrink", "beta1", "beta2", "eps")
-_ROW = struct.Struct(f"{len(_ADDRESSES)}q{len(_NUMBERS)}d")
-_ROW_SIZE = _ROW.size
+_SETTINGS = struct.Struct("6d")
 _UNUSUAL = ("amsgrad", "maximize", "capturable", "differentiable", "nesterov", "dampening")
 _RUN = 4096  # squares that are summed in float32 before they join a float64
 
 
-class _Tensor(ctypes.Structure):
-    """One parameter. `first` is its momentum, `decay` adds to its gradient, and `shrink` is AdamW's decay."""
+class _Settings(ctypes.Structure):
+    """Of one group of parameters. `decay` adds to the gradient, and `shrink` is AdamW's decay."""
 
-    _fields_ = (*((n, ctypes.c_int64) for n in _ADDRESSES), *((n, ctypes.c_double) for n in _NUMBERS))
+    _fields_ = tuple((name, ctypes.c_double) for name in ("rate", "decay", "shrink", "beta1", "beta2", "eps"))
+
+
+class _Tensor(ctypes.Structure):
+    """One parameter's size, and the addresses of what belongs to it. `first` is its momentum."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_int64)
+        for name in ("size", "settings", "gradient", "weight", "first", "second", "steps")
+    )
 
 
 class _Arguments(ctypes.Structure):
     _fields_ = (("tensors", ctypes.c_int64), ("count", ctypes.c_int64), ("clip", ctypes.c_double))
 
 
-_tensor_at = record_at(record_type(_Tensor))
+_ROW_SIZE = ctypes.sizeof(_Tensor)
+_tensor_at, _settings_at = record_at(record_type(_Tensor)), record_at(record_type(_Settings))
 
 
-def descend(optimizer: torch.optim.Optimizer, clip: float | None) -> bool:
-    """Clip the gradients and take the optimizer's step. If the kernel can't, do nothing and return False.
+class Descent:
+    """A call clips the gradients and takes the optimizer's step, or does nothing and returns False.
 
-    It can't before the optimizer has made its state, so the first step is always torch's.
+    It can't act before the optimizer has made its state, so the first step is always torch's.
     """
-    if not _is_plain(optimizer):
-        return False
-    rows, changed = [], []
-    for group in optimizer.param_groups:
-        if (rule := _rule(optimizer, group)) is None:
+
+    def __init__(self, optimizer: torch.optim.Optimizer, clip: float | None) -> None:
+        self._optimizer, self._job = optimizer, _Arguments(clip=clip or 0.0)
+        self._checked: list[Any] = []
+
+    def __call__(self) -> bool:
+        optimizer = self._optimizer
+        if not (_is_plain(optimizer) and all(rules := [_rule(optimizer, g) for g in optimizer.param_groups])):
             return False
-        names, numbers = rule
-        for weight in group["params"]:
-            if (gradient := weight.grad) is None:
-                continue
-            state, size = optimizer.state.get(weight, {}), weight.numel()
-            tensors = weight, gradient, *map(state.get, names)
-            addresses = list(map(_address, tensors, (size, size, size, size, 1)))
-            if not all(addresses):
+        rows, gradients, state = [], [], optimizer.state
+        for index, (group, (names, _)) in enumerate(zip(optimizer.param_groups, rules, strict=True)):
+            for weight in group["params"]:
+                if (gradient := weight.grad) is not None:
+                    gradients.append(gradient)
+                    rows.append((index, weight, *map(state.get(weight, {}).get, names)))
+        try:
+            addresses = [(row[0], *map(Tensor.data_ptr, row[1:])) for row in rows]
+        except (TypeError, RuntimeError):  # Some state is missing, or has no memory of its own.
+            return False
+        if not rows or (addresses != self._checked and not self._lay_out(rows, addresses)):
+            return False
+        for entry, gradient in zip(self._entries, gradients, strict=True):
+            if not _is_dense(gradient, entry.size):
                 return False
-            rows.append(_ROW.pack(size, *addresses, *(0,) * (3 - len(names)), *numbers))
-            changed.append(weight)
-    table = ctypes.create_string_buffer(b"".join(rows))
-    launch(_descend, _Arguments(ctypes.addressof(table), len(rows), clip or 0.0), 1)
-    torch.autograd.graph.increment_version(changed)
-    vars(optimizer)["_opt_called"] = True  # A scheduler warns without it.
-    return True
+            entry.gradient = gradient.data_ptr()
+        for index, (_, numbers) in enumerate(rules[: len(self._settings)]):
+            _SETTINGS.pack_into(self._settings, index * _SETTINGS.size, *numbers)
+        launch(_descend, self._job, 1)
+        torch.autograd.graph.increment_version([row[1] for row in rows])
+        vars(optimizer)["_opt_called"] = True  # A scheduler warns without it.
+        return True
+
+    def _lay_out(self, rows: list[tuple[Any, ...]], addresses: list[tuple[int, ...]]) -> bool:
+        """Check the weights and their state, which then hold for as long as their addresses do."""
+        for _, *tensors in rows:
+            if not all(map(_is_dense, tensors, [tensors[0].numel()] * 3 + [1])):
+                return False
+        self._settings = (_Settings * (rows[-1][0] + 1))()
+        table = (_Tensor * len(rows))()
+        for place, (row, (index, *found)) in enumerate(zip(rows, addresses, strict=True)):
+            table[place] = _Tensor(row[1].numel(), ctypes.addressof(self._settings[index]), 0, *found)
+        self._job.tensors, self._job.count = ctypes.addressof(table), len(rows)
+        # Holding the memory keeps other tensors from turning up at these addresses.
+        self._held = [tensor.detach() for row in rows for tensor in row[1:]]
+        self._entries, self._checked = list(table), addresses
+        return True
 
 
 def _is_plain(optimizer: torch.optim.Optimizer) -> bool:
@@ -74,10 +105,10 @@ def _is_plain(optimizer: torch.optim.Optimizer) -> bool:
     )
 
 
-def _rule(optimizer: torch.optim.Optimizer, group: dict[str, Any]) -> tuple[tuple[str, ...], tuple] | None:
-    """The names of a parameter's state, and the group's `_NUMBERS`."""
+def _rule(optimizer: torch.optim.Optimizer, group: dict[str, Any]) -> tuple[Any, ...]:
+    """The names of a parameter's state, and the group's `_Settings`. Empty for options that the kernel lacks."""
     if any(map(group.get, _UNUSUAL)):
-        return None
+        return ()
     rate, decay = group["lr"], group["weight_decay"]
     if type(optimizer) is torch.optim.SGD:
         return ("momentum_buffer",) * bool(group["momentum"]), (rate, decay, 0, group["momentum"], 0, 0)
@@ -86,11 +117,10 @@ def _rule(optimizer: torch.optim.Optimizer, group: dict[str, Any]) -> tuple[tupl
     return ("exp_avg", "exp_avg_sq", "step"), (rate, *decays, *group["betas"], group["eps"])
 
 
-def _address(tensor: Any, size: int) -> int:
-    """Where the tensor's `size` float32 numbers lie in a row, or 0 if they don't."""
+def _is_dense(tensor: Tensor, size: int) -> bool:
+    """Whether the tensor is `size` float32 numbers in a row, in the host's memory."""
     plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.dtype is torch.float32 and tensor.is_cpu
-    dense = plain and tensor.layout is torch.strided and tensor.is_contiguous() and tensor.numel() == size
-    return tensor.data_ptr() if dense else 0
+    return plain and tensor.layout is torch.strided and tensor.is_contiguous() and tensor.numel() == size
 
 
 @kernel(record_type(_Arguments))
@@ -123,13 +153,14 @@ def _squared_norm(tensor: Any) -> float:
 def _update(tensor: Any, scale: float) -> None:
     weight, gradient = floats(tensor.weight, 1, tensor.size, 0), floats(tensor.gradient, 1, tensor.size, 0)
     first, second = floats(tensor.first, 1, tensor.size, 0), floats(tensor.second, 1, tensor.size, 0)
-    rate, beta1, beta2, unbias = tensor.rate, tensor.beta1, tensor.beta2, 1.0
+    settings = _settings_at(tensor.settings)
+    rate, beta1, beta2, unbias = settings.rate, settings.beta1, settings.beta2, 1.0
     if tensor.steps:
         counter = floats(tensor.steps, 1, 1, 0)
         steps = peek(counter, 0, 0) + float32(1)
         poke(counter, 0, 0, steps)
         rate, unbias = rate / (1 - math.pow(beta1, steps)), 1 / math.sqrt(1 - math.pow(beta2, steps))
-    kept, decay, eps = 1 - tensor.rate * tensor.shrink, tensor.decay, tensor.eps
+    kept, decay, eps = 1 - settings.rate * settings.shrink, settings.decay, settings.eps
     for at in range(0, tensor.size, LANES):
         value, move = weight[0, at], gradient[0, at] * scale
         gradient[0, at] = move

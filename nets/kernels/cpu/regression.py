@@ -8,6 +8,7 @@ import ctypes
 import functools
 from typing import Any
 
+import numpy as np
 import torch
 from numba import float32
 from torch import Tensor
@@ -67,33 +68,60 @@ def _plan(
     return job, cell, [(rows, shape.inputs), (rows, units), (rows,), *norm, (outputs, units), (outputs,)]
 
 
-def error_and_gradient(
-    cell: PlainCell, weights: Tensors, x: Tensor, targets: Tensor, out: Tensor
-) -> float | None:
-    """The mean squared error over the targets that aren't NaN, or None if the tensors don't fit the kernel.
+class Regression:
+    """A call gives the mean squared error over the targets that aren't NaN, and sets each trained weight's `grad`.
 
-    `weights` are the cell's and then the read-out's. Their gradients go into `out`, one after another, and it
-    needs room for two more numbers.
+    It gives None for tensors that the kernel doesn't take. `weights` are the cell's, and then the read-out's.
     """
-    template, cell_template, shapes = _plan(*describe(cell, x), targets.shape[2])
-    if [weight.shape for weight in weights] != shapes or out.numel() != template.size:
-        return None
-    if not all(w.dtype is torch.float32 and w.is_cpu and w.is_contiguous() for w in weights):
-        return None
-    job, inner = _Arguments.from_buffer_copy(template), KernelArguments.from_buffer_copy(cell_template)
-    inner.weight_ih, inner.weight_hh, inner.bias, *norm, job.weight, job.bias = (
-        w.data_ptr() for w in weights
-    )
-    if norm:
-        inner.norm_weight, inner.norm_bias = norm
-    x, targets, threads = readable(x), readable(targets), thread_count(job.chunks)
-    private = min(threads, job.chunks) * job.scratch_size
-    room = scratch(private + job.chunks * job.size)
-    job.cell_job, job.x, job.targets = ctypes.addressof(inner), x.data_ptr(), targets.data_ptr()
-    job.scratch, job.total = room.data_ptr(), out.data_ptr()
-    job.gradients = job.scratch + 4 * private
-    launch(_regress, job, threads)
-    return job.loss
+
+    def __init__(self, cell: PlainCell, weights: Tensors) -> None:
+        self._cell, self._weights, sizes = cell, weights, [weight.numel() for weight in weights]
+        self._total = torch.empty(sum(sizes) + 2, dtype=torch.float32, device="cpu")
+        self._gradients = [
+            part.view(w.shape) for part, w in zip(self._total[:-2].split(sizes), weights, strict=True)
+        ]
+        self._checked: tuple[Any, ...] = ()
+
+    def __call__(self, x: Tensor, targets: Tensor) -> Tensor | None:
+        if not (_is_data(x) and _is_data(targets)):
+            return None
+        key = x.shape, targets.shape, *map(Tensor.data_ptr, self._weights)
+        if key != self._checked and not self._lay_out(x, targets):
+            return None
+        self._checked, job = key, _Arguments.from_buffer_copy(self._job)
+        x, targets, threads = readable(x), readable(targets), thread_count(job.chunks)
+        private = min(threads, job.chunks) * job.scratch_size
+        room = scratch(private + job.chunks * job.size)
+        job.x, job.targets, job.scratch = x.data_ptr(), targets.data_ptr(), room.data_ptr()
+        job.gradients = job.scratch + 4 * private
+        launch(_regress, job, threads)
+        for weight, gradient in zip(self._weights, self._gradients, strict=True):
+            weight.grad = gradient if weight.requires_grad else None
+        return torch.from_numpy(np.array(job.loss, np.float32))
+
+    def _lay_out(self, x: Tensor, targets: Tensor) -> bool:
+        """Check the shapes and the weights, which then hold for as long as their addresses do."""
+        weights = self._weights
+        if not (
+            x.ndim == targets.ndim == 3 and x.shape[:2] == targets.shape[:2] and x.numel() * targets.numel()
+        ):
+            return False
+        if not all(w.dtype is torch.float32 and w.is_cpu and w.is_contiguous() for w in weights):
+            return False
+        template, cell_template, shapes = _plan(*describe(self._cell, x), targets.shape[2])
+        if [w.shape for w in weights] != shapes or self._total.numel() != template.size:
+            return False
+        job, cell = _Arguments.from_buffer_copy(template), KernelArguments.from_buffer_copy(cell_template)
+        cell.weight_ih, cell.weight_hh, cell.bias, *norm, job.weight, job.bias = map(Tensor.data_ptr, weights)
+        if norm:
+            cell.norm_weight, cell.norm_bias = norm
+        job.cell_job, job.total = ctypes.addressof(cell), self._total.data_ptr()
+        self._job, self._held = job, (cell, [weight.detach() for weight in weights])
+        return True
+
+
+def _is_data(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype is torch.float32 and not tensor.requires_grad
 
 
 @kernel(record_type(_Arguments))

@@ -75,7 +75,7 @@ def test_a_built_in_net_trains_as_in_float64_without_autograd(cell, outputs, sco
 def test_each_optimizer_and_its_state_move_as_in_torch(name):
     net = make_net("gru", input_size=3, hidden_size=5, output_size=2)
     optimizer = compare(net, (COMPILED | OTHERS)[name], *data())
-    assert backend.descend(optimizer, None) == (name in COMPILED)
+    assert backend.descent(optimizer, None)() == (name in COMPILED)
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
@@ -97,15 +97,16 @@ def test_frozen_weights_and_groups_are_respected():
 def test_hooks_still_run():
     net, calls = make_net("diag", input_size=3, hidden_size=5, output_size=2), []
     optimizer = optim.SGD(net.parameters())
-    step = training_step(net, optimizer, clip=None)
     for register in (
         net.register_forward_hook,
         net.cell.bias.register_hook,
         optimizer.register_step_post_hook,
     ):
         with register(lambda *_: calls.append(1)):
+            step = training_step(net, optimizer, clip=None)
             step(*data())
-    assert len(calls) == 3
+            step(*data())
+    assert len(calls) == 6
 
 
 def test_no_targets_give_no_loss_and_wrong_shapes_an_error():
@@ -128,3 +129,19 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
         return [step(*data()) for _ in range(3)], net.state_dict()
 
     torch.testing.assert_close(trained(1), trained(3), rtol=0, atol=0)
+
+
+def test_weights_and_state_that_are_replaced_between_steps_are_followed():
+    def trained(replace):
+        net = make_net("gru", input_size=3, hidden_size=5, output_size=2)
+        optimizer = optim.Adam(net.parameters())
+        step = training_step(net, optimizer, clip=0.1)
+        for _ in range(4):
+            step(*data())
+            if replace:
+                optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+                optimizer.zero_grad()
+                net.cell.weight_hh.data = net.cell.weight_hh.data.clone()
+        return net.state_dict(), optimizer.state_dict()["state"]
+
+    torch.testing.assert_close(trained(True), trained(False), rtol=0, atol=0)
