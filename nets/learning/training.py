@@ -12,6 +12,7 @@ from ...base import streams
 from ...records.learning import LEARNT, Ending, LagRun
 from ..adapter.preserving import random_state_kept
 from ..devices import repeatable, seeded, to_device
+from ..kernels.stock import compiled_layers
 from ..training.step import training_step
 from .designs import Design, Learner
 from .task import Floats, PlantedTask, Sample
@@ -105,7 +106,8 @@ def _sent(values: Floats, learner: Learner) -> torch.Tensor:
 def _outputs(learner: Learner, inputs: Floats) -> NDArray[np.float64]:
     learner.model.eval()
     parts = np.array_split(inputs, min(math.ceil(inputs[..., 0].size / _SCORING_STEPS), len(inputs)))
-    outputs = torch.cat([learner.model(_sent(part.copy(), learner)) for part in parts])
+    with compiled_layers(learner.model):
+        outputs = torch.cat([learner.model(_sent(part.copy(), learner)) for part in parts])
     learner.model.train()
     return outputs.cpu().double().numpy()
 

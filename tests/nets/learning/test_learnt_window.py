@@ -1,0 +1,221 @@
+"""`nets.learnt_window` on models whose windows are known, and on mistakes."""
+
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import signal, stats
+from torch import nn
+
+from learnwindow import figures, nets, records
+from learnwindow.nets.learning.designs import Design
+from learnwindow.nets.learning.task import PlantedTask
+from learnwindow.nets.learning.training import train_lag
+from learnwindow.records.learning import LearningSettings
+
+
+class Filter(nn.Conv1d):
+    def __init__(self, taps):
+        super().__init__(1, 1, taps, padding=taps - 1)
+
+    def forward(self, x):
+        return super().forward(x.mT)[..., : x.shape[1]].mT
+
+
+class Wrapped(nn.Module):
+    def __init__(self, inner, call):
+        super().__init__()
+        self.inner, self.call = inner, call
+
+    def forward(self, x):
+        return self.call(self.inner, x)
+
+
+def adam(rate):
+    return lambda parameters: torch.optim.Adam(parameters, lr=rate)
+
+
+def measure(build, **options):
+    usual = {"n": 64, "steps": 60, "length": 24, "optimizer": adam(0.05), "repeats": 1}
+    return nets.learnt_window(build, **usual | options)
+
+
+@pytest.fixture(scope="module")
+def filters():
+    taps = {"none": 1, "short": 4, "<twin>": 4, "long": 15, "too long": 22}
+    return measure({label: lambda seed, k=k: Filter(k) for label, k in taps.items()}, repeats=2)
+
+
+def test_a_filter_of_k_taps_learns_k_minus_one_steps_back(filters):
+    assert [(w.lag, w.low, w.high, w.status, w.limited_by) for w in filters.windows] == [
+        (0, 0, 0, "none", "units"),
+        (3, 3, 3, "resolved", "units"),
+        (3, 3, 3, "resolved", "units"),
+        (14, 14, 14, "resolved", "units"),
+        (18, 18, None, "at_least", "length"),
+    ]
+
+
+def test_designs_are_ranked_and_ties_are_called_ties(filters):
+    assert filters.ranking() == [["too long"], ["long"], ["short", "<twin>"], ["none"]]
+    assert "short and <twin> (tied)" in str(filters) and "<twin>" not in filters._repr_html_()
+    short, long = filters.window(design="short"), filters.window(design="long")
+    assert not replace(long, low=3).beats(short)
+    assert not replace(long, lag=15, low=15, high=15).beats(long)
+
+
+def test_a_result_is_saved_loaded_and_plotted(filters, tmp_path):
+    filters.save(tmp_path / "result.json")
+    assert records.LearntWindows.load(tmp_path / "result.json") == filters
+    ax = figures.plot_learnt(filters, figures.core.style.figure()[1])
+    assert [line.get_ydata()[0] for line in ax.lines if "learnt" in str(line.get_gid())] == [0, 3, 3, 14, 18]
+
+
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (lambda inner, x: (inner(x)[..., 0], None), {}),
+        (lambda inner, x: {"forecast": inner(x)[:, -1]}, {"n": 512, "steps": 100}),
+        (lambda inner, x: inner(x.transpose(0, 1)).transpose(0, 1), {"batch_first": False}),
+        (lambda inner, x: inner(nn.functional.dropout(x, 0.1, inner.training)), {}),
+    ],
+    ids=["tuple", "one output", "time first", "dropout"],
+)
+def test_a_models_conventions_dont_change_its_window(call, options):
+    assert measure(lambda seed: Wrapped(Filter(3), call), **options).window().lag == 2
+
+
+def test_results_follow_the_seed_and_leave_the_random_state_alone():
+    def build(seed):
+        return nets.make_net("gru", input_size=1, hidden_size=4, retention=0.5, seed=seed)
+
+    state = torch.get_rng_state()
+    first, again, other = (measure(build, seed=seed) for seed in (1, 1, 2))
+    assert first == again and first.windows != other.windows
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_more_of_what_is_named_lengthens_the_window():
+    def window(units=16, **options):
+        build = lambda seed: nets.make_net("gru", input_size=1, hidden_size=units, retention=0.5, seed=seed)  # noqa: E731
+        return measure(
+            build, **{"n": 512, "steps": 400, "length": 32, "optimizer": adam(0.01)} | options
+        ).window()
+
+    plenty = window()
+    for resource, scarce in {"data": {"n": 8}, "steps": {"steps": 100}, "units": {"units": 1}}.items():
+        found = window(**scarce)
+        assert (found.limited_by, found.lag < plenty.lag) == (resource, True)
+
+
+def test_a_run_stops_once_it_has_learnt_and_the_updates_are_counted():
+    calls = []
+
+    def counted(parameters):
+        optimizer = torch.optim.RMSprop(parameters, lr=0.02)
+        optimizer.register_step_post_hook(lambda *_: calls.append(1))
+        return optimizer
+
+    result = measure(lambda seed: Filter(4), optimizer=counted)
+    assert result.updates == len(calls)
+    for run in result.window().runs:
+        assert run.learnt == (run.scores[-1] >= 0.5) and max(run.scores[:-1], default=0) < 0.5
+
+
+def test_the_score_is_the_share_explained():
+    """A filter that is frozen at 0.8 of the right weight, beside a stray one of 0.3 of it."""
+
+    def build(seed):
+        model = Filter(3)
+        model.load_state_dict({"weight": 0.5 * torch.tensor([[[0.8, 0.3, 0.0]]]), "bias": torch.zeros(1)})
+        return model
+
+    task = PlantedTask(LearningSettings(steps=5), None, per_step=True)
+    run = train_lag(Design("", build, adam(0.0)), task, n=16, lag=2)
+    assert run.best == pytest.approx(1 - 0.2**2 - 0.3**2, abs=0.01)
+
+
+@pytest.mark.parametrize("alpha", [2.0, 1.5])
+def test_the_noise_has_the_stated_law(alpha):
+    task = PlantedTask(LearningSettings(noise=0.7, noise_alpha=alpha), None, per_step=True)
+    noise = np.abs(task.samples(256, 3, 0)[0].noise)
+    quartile = stats.levy_stable.ppf(0.75, alpha, 0, scale=0.7 / math.sqrt(2))
+    assert np.median(noise) == pytest.approx(quartile, rel=0.03)
+
+
+def correlated(kind):
+    white = np.random.default_rng(0).normal(size=(400, 24, 1))
+    if kind == "walks":
+        return white.cumsum(1) / 3
+    smooth = signal.lfilter([0.44], [1, -0.9], white, axis=1)
+    return smooth + (kind == "seasonal") * np.sin(np.arange(24) / 2)[:, None]
+
+
+@pytest.mark.parametrize("kind", ["autoregressive", "seasonal", "walks"])
+def test_on_correlated_inputs_a_net_cant_read_the_lag_off_later_steps(kind):
+    builds = {"memoryless": lambda seed: nn.Linear(1, 1), "filter": lambda seed: Filter(3)}
+    result = measure(builds, inputs=correlated(kind), n=256, steps=150)
+    assert [window.lag for window in result.windows] == [0, 2]
+
+
+def test_a_lag_that_later_steps_reveal_nonlinearly_is_not_learnt():
+    """The second channel holds the first one's previous value, times a sign that the third one gives."""
+    x, sign = np.random.default_rng(0).normal(size=(2, 400, 24))
+    inputs = np.stack([x, np.roll(x, 1, axis=1) * np.sign(sign), np.sign(sign)], axis=2)
+    result = measure(
+        lambda seed: Wrapped(nn.Linear(1, 1), lambda inner, x: inner(x[..., 1:2] * x[..., 2:])), inputs=inputs
+    )
+    assert result.window().status == "none" and "inferred the dependency" in result.notes[0]
+
+
+def test_a_loader_gives_the_same_as_its_array():
+    inputs = torch.from_numpy(correlated("autoregressive"))
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(inputs, inputs), batch_size=50)
+    assert measure(lambda seed: Filter(2), inputs=loader) == measure(lambda seed: Filter(2), inputs=inputs)
+
+
+def test_a_run_that_diverges_is_not_learnt_and_is_noted():
+    result = measure(lambda seed: Filter(4), optimizer=lambda each: torch.optim.SGD(each, lr=1e4), clip=None)
+    assert (result.window().status, result.window().limited_by) == ("none", None)
+    assert "2 of the 2 runs diverged" in str(result)
+    assert records.LearntWindows.from_dict(result.to_dict()) == result
+
+
+SHARED = Filter(3)
+SLIDING = torch.randn(400, generator=torch.Generator().manual_seed(0)).unfold(0, 24, 1)[..., None]
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "message"),
+    [
+        (SHARED, {}, "build must be a function"),
+        (lambda: Filter(3), {}, "build failed .*must take a seed"),
+        ({"mine": lambda seed: 1 / 0}, {}, r"mine: build failed \(ZeroDivisionError"),
+        (lambda seed: None, {}, "must return a torch.nn.Module"),
+        (lambda seed: SHARED, {}, "same weights twice"),
+        (lambda seed: nn.Sequential(SHARED, nn.Linear(1, 1)), {}, "same weights twice"),
+        (lambda seed: nn.GRU(1, 4, batch_first=True), {}, "4 values for each step"),
+        (lambda seed: nn.Linear(3, 1), {}, "set input_size"),
+        (lambda seed: Wrapped(Filter(3), lambda inner, x: inner(x.flip(1)).flip(1)), {}, "not causal"),
+        ({}, {}, "build is empty"),
+        (None, {"optimizer": "adam"}, "optimizer failed"),
+        (None, {"optimizer": lambda _: torch.optim.Adam(SHARED.parameters())}, "none of this model's"),
+        (None, {"n": [8, 0]}, "n must be a whole number"),
+        (None, {"budget": 2}, "at most 1"),
+        (None, {"budget": 0.01}, "raise budget or steps"),
+        (None, {"noise_alpha": 1}, "noise_alpha must be"),
+        (None, {"n": 1e9, "steps": 1e9}, "lower n"),
+        (None, {"inputs": np.zeros((100, 24))}, "an axis of its own"),
+        (None, {"inputs": correlated("walks"), "n": 390}, "too few to train on 390"),
+        (None, {"inputs": np.ones((100, 24, 1))}, "same in every sequence"),
+        (None, {"inputs": np.full((100, 24, 1), np.nan)}, "NaN"),
+        (None, {"inputs": SLIDING}, "overlap"),
+    ],
+)
+def test_a_mistake_is_named_before_any_training(build, options, message, monkeypatch):
+    monkeypatch.setattr("learnwindow.nets.learning.windows.train_lag", None)
+    with pytest.raises(ValueError, match=message):
+        measure((lambda seed: copy.deepcopy(SHARED)) if build is None else build, **options)
