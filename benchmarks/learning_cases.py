@@ -1,7 +1,7 @@
 """The corpus on which the learnt window's forecast and advice are judged, and the nets in it.
 
-Cases are drawn once from a fixed seed. Those with an even number were used to develop the forecast and the rules of
-`limited_by`, and those with an odd number are kept for the figures that the manual quotes.
+Cases are drawn from a fixed seed. Half of the paired ones are held out for the figures that the manual quotes. The
+others served to develop the forecast and the rules of `limited_by`.
 """
 
 import math
@@ -16,7 +16,7 @@ from learnwindow import nets
 
 STOCK = ("nn.GRU", "nn.LSTM")
 CELLS = ("gru", "lstm", "diag", "nn.GRU", "shared", "const", "nn.LSTM")
-COUNT = 84
+PAIRED, FURTHER = 84, 24
 
 
 class Stock(nn.Module):
@@ -91,11 +91,16 @@ _FAMILIES: tuple[dict[str, tuple[Any, ...]], ...] = (
 
 
 def cases() -> list[Case]:
-    """Each cell in each family, twice in a row: once for development, and once for evaluation."""
+    """Each cell in each family, twice in a row, and then more cases from the families that are cheap to train."""
     generator = np.random.default_rng(0)
     drawn = []
-    for number in range(COUNT):
-        choices = _USUAL | _FAMILIES[number // 2 % len(_FAMILIES)]
+    for number in range(PAIRED + FURTHER):
+        place = number // 2 if number < PAIRED else number
+        choices = _USUAL | _FAMILIES[place % (len(_FAMILIES) if number < PAIRED else 4)]
         values = {name: options[generator.integers(len(options))] for name, options in choices.items()}
-        drawn.append(Case(cell=CELLS[number // 2 % len(CELLS)], **values))
+        drawn.append(Case(cell=CELLS[place % len(CELLS)], **values))
     return drawn
+
+
+def is_held_out(number: int) -> bool:
+    return number < PAIRED and number % 2 == 1
