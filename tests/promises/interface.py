@@ -35,6 +35,8 @@ PUBLIC = {
 }
 COMMANDS = {
     "predict": "predict --envelope envelope.csv --n 1e3 --lag 5 --extrapolate",
+    "predict --windows": "predict --windows windows.csv",
+    "simulate --noise": "simulate --noise noise.npy --envelope exponential:0.9 --detector mean --n 8 --trials 500",
     "derive": "derive exp(-l) --n 1e3",
     "tail": "tail noise.npy --out tail",
     "report": "report tail",
@@ -45,7 +47,7 @@ COMMANDS = {
     "study": "study retrieval --size smoke --out retrieval",
 }
 BUILT_BY_USERS = Envelope | SymmetricStable | Interaction | Automaton | RetrievalTask
-UNLISTED = {"results", "versions", "families"}
+UNLISTED = {"results", "versions", "families", "laws"}
 """The keys under these serve a folder's report, name libraries, or depend on the data."""
 
 
@@ -129,6 +131,7 @@ def json_lines(folder):
     rng = np.random.default_rng(0)
     shutil.copy(HERE / "format-1/config.toml", folder)
     (folder / "envelope.csv").write_text("lag,f\n" + "".join(f"{lag},{0.8**lag}\n" for lag in range(1, 33)))
+    (folder / "windows.csv").write_text("n,window\n10,2\n100,6\n1000,21\n10000,67\n")
     (folder / "promised_model.py").write_text(
         "from learnwindow import nets\nbuild = lambda: nets.make_net('gru', input_size=1, hidden_size=4)\n"
     )
@@ -150,9 +153,22 @@ def promised():
     return set(SNAPSHOT.read_text(encoding="utf-8").splitlines())
 
 
+def broken(promises, lines):
+    """The promises that `lines` don't keep. An argument that was required may have become optional."""
+
+    def is_relaxed(promise):
+        name, found, required = promise.partition(" requires (")
+        if not found:
+            return any(line.startswith(f"{promise}=") for line in lines)
+        now = [line.partition(found)[2] for line in lines if line.startswith(name + found)]
+        return any(set(each[:-1].split(", ")) <= {"", *required[:-1].split(", ")} for each in now)
+
+    return sorted(promise for promise in promises - lines if not is_relaxed(promise))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         lines = current(Path(scratch))
-    if broken := sorted(promised() - lines):
-        sys.exit("These promises are broken:\n" + "\n".join(broken))
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)), encoding="utf-8")
+    if lost := broken(promised(), lines):
+        sys.exit("These promises are broken:\n" + "\n".join(lost))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines | promised())), encoding="utf-8")
