@@ -36,7 +36,6 @@ STATISTIC = RandomStream((10,))
 MATCHING = RandomStream((11,))
 CALIBRATION = RandomStream((12,))
 TESTING = RandomStream((13,))
-REGRESSION = RandomStream((14,))
 
 # The recall and retrieval tasks.
 RECALL_HELD_OUT = RandomStream((3,))
@@ -49,6 +48,7 @@ AUDIT_ANCHORS = RandomStream((1,), spawned=False)
 HALF_SAMPLES = RandomStream((2,), spawned=False)
 MIDPOINT_TRIALS = RandomStream((3,), spawned=False)
 AUDIT_PROBES = RandomStream((4,), spawned=False)
+AUDIT_STRETCHES = RandomStream((5,), spawned=False)
 PARAMETER_DIRECTION = RandomStream((6,), spawned=False)
 
 # The parity study. The order of the words is indexed by the epoch alone.

@@ -42,6 +42,9 @@ def study(
     if json:
         print_json(outcome.summary)
         return
-    columns = ("claim", "paper", "measured", "verdict")
-    print_table(columns, ([claim[column] for column in columns] for claim in outcome.summary["claims"]))
+    claims = outcome.summary["claims"]
+    verdicts = ("reproduces", "carries_over") if "carries_over" in claims[0] else ("verdict",)
+    columns = ("claim", "paper", "measured", *verdicts)
+    headings = [column.replace("_", " ") for column in columns]
+    print_table(headings, ([claim[column] for column in columns] for claim in claims))
     print_text(*outcome.summary["notes"], f"Report: {outcome.report}")

@@ -38,10 +38,5 @@ def either(verdicts: Sequence[Verdict]) -> Verdict:
     return decide("holds" in verdicts, set(verdicts) == {"fails"})
 
 
-def majority(verdicts: Sequence[Verdict]) -> Verdict:
-    half = len(verdicts) / 2
-    return decide(verdicts.count("holds") > half, verdicts.count("fails") > half)
-
-
 def tally(claims: Iterable[Claim]) -> Counter[Verdict]:
     return Counter(claim.verdict for claim in claims)

@@ -1,7 +1,8 @@
-"""The study's four kinds of job. Each trains one net and measures it; none judges anything."""
+"""The study's four kinds of job. Each trains and measures; none judges anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,37 +10,40 @@ import torch
 from torch.optim import Optimizer
 
 from ... import nets
-from ...base.streams import CALIBRATION, MATCHING, REGRESSION, STATISTIC, TESTING, RandomStream
+from ...base.streams import CALIBRATION, MATCHING, STATISTIC, TESTING, RandomStream
 from ...nets.auditing.statistics.measured import sequences_per_n
 from ...nets.auditing.statistics.measurements import GradientProjections
 from ...nets.auditing.statistics.resampling import measured_margins
 from ...nets.auditing.statistics.significance import Signal, assess_signal
+from ...nets.devices import to_device
 from ...nets.net import RecurrentNet
-from ...nets.training.loop import LossHistory
+from ...nets.training.losses import held_out_error
+from ...nets.training.optimizers import make_optimizer
 from ...nets.training.snapshots import to_arrays
 from ...records.audit.margins import Margins
 from ...records.audit.parts import Window
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import JobContext
 from ..sweep.jobs import Trial, audit_trial, build, train_trial
-from .estimator import paper_statistic
-from .learnt_lags import learnt_shares, own_margins
-from .plan import PAPER_N, Task
+from .estimator import PaperInstrument, Residuals
 from .planted_stream import Fresh, PlantedStream, task_source
-from .results import CellRun, LearningRun, NoiseCase, NullRun, TailRun
+from .results import CellRun, LearningRun, NoiseCase, NullRun, Statistics, TailRun
+from .setups import Estimator
 
 _PLANTED_LAGS = 12
 _NULL_N = 16
-_EARLY_SHARE = 12
-"""Early in training means after one step in this many."""
+_MEMORYLESS_N = 8000
+_ENVELOPE_SEQUENCES = 256
 
 
 @dataclass(frozen=True)
 class CellSettings:
-    """A trial, and the number of `sequences` for the paper's estimator."""
+    """A trial of one set-up with its `estimator`, which is also read under label noise of index `heavy_alpha`."""
 
+    setup: str
     trial: Trial
-    sequences: int
+    estimator: Estimator
+    heavy_alpha: float
 
 
 @dataclass(frozen=True)
@@ -51,23 +55,45 @@ class TailSettings:
 
 @dataclass(frozen=True)
 class LearningSettings:
+    setup: str
     trial: Trial
-    task: Task
-    sequences: int
 
 
 def measure_cell(settings: CellSettings, context: JobContext) -> JobResult:
-    """Claims 1 to 7: all three instruments on one trained net. A net that diverged gives no values."""
-    trial, fresh = settings.trial, _probing(settings.trial, context)
+    """Both instruments on one trained net. A net that diverged gives no values."""
+    trial, source, estimator = settings.trial, task_source(settings.trial), settings.estimator
     net, optimizer = build(trial, context.device)
-    history = train_trial(trial, net, optimizer, context)
-    if history.status == "diverged":
+    if train_trial(trial, net, optimizer, context).status == "diverged":
         return JobResult(None)
+    fresh = Fresh(source.task, source.length, context.device)
+    instrument = PaperInstrument(net, optimizer, estimator, estimator.lags(max(source.task.lags)), trial.seed)
+    envelope = instrument.envelope(fresh.inputs(STATISTIC, min(estimator.sequences, _ENVELOPE_SEQUENCES)))
+    statistics = None
+    if trial.optimizer == "adamw":
+        statistics = Statistics(**instrument.statistics(_three_targets(settings, fresh)))
+    names = settings.setup, trial.cell, trial.optimizer, trial.seed
     audit = audit_trial(trial, net, optimizer, context)
-    batches = fresh.batches(STATISTIC, settings.sequences)
-    statistic = paper_statistic(net, optimizer, batches, audit.lags, seed=trial.seed)
-    run = CellRun(trial.cell, trial.optimizer, trial.seed, min(history.validation_loss), audit, statistic)
+    run = CellRun(*names, _explained(trial, net, context), audit, envelope, statistics)
     return JobResult(run, weights=to_arrays(net.state_dict()))
+
+
+def _three_targets(settings: CellSettings, fresh: Fresh) -> Iterator[tuple[torch.Tensor, Residuals]]:
+    def residuals(outputs: torch.Tensor, targets: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+        own, heavy, noise = targets
+        return {"task": outputs - own, "heavy": outputs - heavy, "null": -noise}
+
+    task = fresh.task
+    tasks = task, replace(task, noise_alpha=settings.heavy_alpha), replace(task, lags=(), weights=())
+    sources = (replace(fresh, task=each).batches(STATISTIC, settings.estimator.sequences) for each in tasks)
+    for alike in zip(*sources, strict=True):
+        yield alike[0][0], partial(residuals, targets=[targets for _, targets in alike])
+
+
+@torch.no_grad()
+def _explained(trial: Trial, net: RecurrentNet, context: JobContext) -> float:
+    held_out = trial.source.validation(trial.training.validation_size)
+    inputs, targets = (to_device(part, context.device) for part in held_out)
+    return 1 - float(held_out_error(net, inputs, targets, batch_size=64)) / float(targets.var())
 
 
 def measure_tails(settings: TailSettings, context: JobContext) -> JobResult:
@@ -98,72 +124,39 @@ def measure_tails(settings: TailSettings, context: JobContext) -> JobResult:
     return JobResult(TailRun(trial.cell, trial.seed, count, _strength(trial), tuple(cases)))
 
 
-def measure_null(settings: CellSettings, context: JobContext) -> JobResult:
-    """Both estimators on a task whose targets are pure noise."""
-    trial, fresh = settings.trial, _probing(settings.trial, context)
+def measure_null(trial: Trial, context: JobContext) -> JobResult:
+    """The planted dependency's two nulls, on a task whose targets are pure noise."""
     net, optimizer = build(trial, context.device)
     if train_trial(trial, net, optimizer, context).status == "diverged":
         return JobResult(None)
-    untrained, trained = (
-        paper_statistic(
-            *pair, fresh.batches(STATISTIC, settings.sequences), _planted_lags(trial), seed=trial.seed
-        )
-        for pair in (build(trial, context.device), (net, optimizer))
-    )
-    alarms = _false_alarms(trial, net, optimizer, fresh)
-    memoryless = _memoryless_window(trial, context)
-    return JobResult(NullRun(trial.cell, trial.seed, untrained, trained, *alarms, memoryless))
+    alarms = _false_alarms(trial, net, optimizer, _probing(trial, context))
+    return JobResult(NullRun(trial.cell, trial.seed, *alarms, _memoryless_window(trial, context)))
 
 
 def measure_learning(settings: LearningSettings, context: JobContext) -> JobResult:
-    """Claim 9: what the best checkpoint has learnt, and the margins before training and early in it."""
-    trial, source = settings.trial, task_source(settings.trial)
-    task, fresh = source.task, Fresh(source.task, source.length, context.device)
-    net, optimizer = build(trial, context.device)
-    if train_trial(trial, net, optimizer, context).status == "diverged":
-        return JobResult(None)
-    shares = tuple(learnt_shares(net, task, fresh.inputs(REGRESSION, settings.sequences)).tolist())
+    """Claim 9: the learnt window of the trial's design, for a dependency as strong as the one that the audit plants."""
+    trial, source, training = settings.trial, task_source(settings.trial), settings.trial.training
     assert source.train_size is not None
-    names = settings.task.name, settings.task.held_out, trial.cell, trial.seed, source.train_size
-    return JobResult(
-        LearningRun(*names, task.lags, task.weights, shares, **_replay(settings, fresh, context))
-    )
-
-
-def _replay(settings: LearningSettings, fresh: Fresh, context: JobContext) -> dict[str, Any]:
-    """Take the early steps once more, and probe them. Watching the whole training would keep it from resuming."""
-    trial, every = settings.trial, settings.trial.training.validate_every
-    early_step = every * max(round(trial.training.steps / _EARLY_SHARE / every), 1)
-    net, optimizer = build(trial, context.device)
-    probes = {"early_step": early_step, "initial": _own_margins(settings, net, optimizer, fresh)}
-
-    def probe(history: LossHistory) -> bool:
-        if history.steps[-1] == early_step:
-            probes.update(_early_probes(settings, net, optimizer, fresh))
-        return "early" in probes
-
-    train_trial(trial, net, optimizer, context, callback=probe)
-    return probes
-
-
-def _own_margins(settings: LearningSettings, net: RecurrentNet, optimizer: Optimizer, fresh: Fresh) -> Any:
-    inputs, targets = map(torch.cat, zip(*fresh.batches(TESTING, settings.sequences), strict=True))
-    error, seed = settings.trial.audit.error, settings.trial.seed
-    return own_margins(net, optimizer, fresh.task, (inputs, targets), error=error, seed=seed)
-
-
-def _early_probes(
-    settings: LearningSettings, net: RecurrentNet, optimizer: Optimizer, fresh: Fresh
-) -> dict[str, Any]:
-    lags, half = fresh.task.lags, settings.sequences // 2
-    stream = PlantedStream(net, fresh.direction, lags)
-    matched = stream.match(optimizer, fresh.inputs(MATCHING, half))
-    batches = fresh.batches(STATISTIC, half)
-    return {
-        "early": _own_margins(settings, net, optimizer, fresh),
-        "focus": stream.focus(matched, next(fresh.inputs(CALIBRATION, half))),
-        "statistic": paper_statistic(net, optimizer, batches, lags, seed=settings.trial.seed),
-    }
+    rate = training.learning_rate[trial.optimizer]
+    found = nets.learnt_window(
+        lambda seed: build(replace(trial, seed=seed), context.device)[0],
+        n=source.train_size,
+        steps=training.steps,
+        length=source.length,
+        input_size=source.task.input_size,
+        strength=_strength(trial),
+        noise=source.task.noise,
+        optimizer=partial(
+            make_optimizer, trial.optimizer, learning_rate=rate, weight_decay=training.weight_decay
+        ),
+        batch_size=training.batch_size,
+        clip=training.clip or None,
+        repeats=1,
+        seed=trial.seed,
+        progress=context.progress,
+    ).window()
+    window = Window(found.n, found.lag, found.low, found.high, found.status)
+    return JobResult(LearningRun(settings.setup, trial.cell, trial.seed, window, found.limited_by))
 
 
 def _probing(trial: Trial, context: JobContext) -> Fresh:
@@ -240,9 +233,9 @@ def _memoryless_window(trial: Trial, context: JobContext) -> Window:
         model,
         *source.audit(),
         lags=_planted_lags(trial),
-        n=PAPER_N,
+        n=_MEMORYLESS_N,
         strength=_strength(trial),
         direction=source.direction,
         seed=trial.seed,
     )
-    return result.window(PAPER_N)
+    return result.window(_MEMORYLESS_N)

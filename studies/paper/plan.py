@@ -6,77 +6,71 @@ from typing import Any
 from ...base.cells import PAPER_CELLS
 from ..sweep.config import Config, load_config
 from ..sweep.jobs import Trial, list_trials
+from .setups import SETUPS, Estimator
 
-PAPER_N = 8000
-"""The paper probes with this many sequences, and its estimator is read there."""
+LEARNING_SETUP = "first"
+"""Claim 9 is tested in the set-up with the shorter sequences."""
 
-
-@dataclass(frozen=True)
-class Task:
-    """A task of claim 9, with its lags as they are for sequences of 128 steps."""
-
-    name: str
-    held_out: bool
-    lags: tuple[int, ...]
-    weights: tuple[float, ...]
-    noise: float
-    input_size: int | None = None
-
-
-# The raised bar was chosen on the first two tasks and others like them, and the second predictor on all six.
-TASKS = (
-    Task("paper", False, (4, 8, 16, 24, 32), (0.6, 0.5, 0.4, 0.32, 0.26), 0.3),
-    Task("signed", False, (5, 9, 19, 38), (0.78, 0.63, -0.52, -0.37), 0.6),
-    Task("rising", True, (3, 7, 13, 21, 34), (0.2, 0.3, 0.45, 0.6, 0.8), 0.3),
-    Task("noisy", True, (2, 6, 11, 18, 29), (0.7, -0.6, 0.6, 0.5, -0.5), 1.2),
-    Task("scalar", True, (6, 14, 25, 44), (0.5, 0.6, -0.5, 0.5), 0.2, input_size=1),
-    Task("wide", True, (1, 5, 10, 17, 27), (0.15, 0.8, -0.2, -0.7, 0.4), 0.4, input_size=12),
-)
-# No predictor was chosen with these in sight. Whoever develops a new one on them owes it new tasks.
-FINAL_TASKS = (
-    Task("falling", True, (2, 7, 12, 20, 31), (0.9, -0.7, 0.5, 0.35, -0.2), 0.3, input_size=2),
-    Task("uneven", True, (3, 6, 10, 16, 26), (0.25, 0.9, -0.3, 0.8, 0.3), 0.5, input_size=3),
-    Task("clean", True, (4, 9, 15, 22, 36), (-0.4, 0.4, 0.4, -0.4, 0.4), 0.1, input_size=6),
-)
+_ENVELOPE_SEQUENCES = 32
+"""Nets trained by SGD are compared by their envelopes alone, which take few sequences."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A size of the study: the run preset that it builds on, and what it adds.
+    """A size of the study.
 
-    Claims 1 to 7 use `cell_preset` instead, if there is one. `n` holds the sample sizes of the audits, and `tail_n`
-    the largest for `tail_cells` under stable noise. `statistic_sequences` are given to the paper's estimator.
-    Claim 9 trains `cells_per_task` cells on each of `tasks` and `train_sizes`, and probes them with
-    `probe_sequences`.
+    The author's set-ups are run at their own size if `stretch` is None. Otherwise their small presets are
+    stretched in time by that factor, and take their units and updates from `cell_preset`; his estimator then gets
+    `statistic_sequences` and at most `statistic_lags`.
+
+    The planted dependency's part of claim 8 and its null test use `preset`, in which all cells start alike. `n`
+    holds the sample sizes of its audits, and `tail_n` the largest for `tail_cells` under stable noise of `alphas`.
+    Claim 9 finds the learnt windows of `learning_cells` at `train_sizes`.
     """
 
     preset: str
+    cell_preset: str
+    stretch: float | None
     seeds: int
     n: tuple[int, ...]
     statistic_sequences: int
+    statistic_lags: int
     alphas: tuple[float, ...]
     tail_n: int
     tail_cells: tuple[str, ...]
     null_cells: tuple[str, ...]
-    tasks: tuple[Task, ...]
-    cells_per_task: int
+    learning_cells: tuple[str, ...]
     train_sizes: tuple[int, ...]
-    probe_sequences: int
-    learning_overrides: dict[str, Any]
-    cell_preset: str | None = None
 
     def config(self, **overrides: Any) -> Config:
         return load_config({"preset": self.preset, "audit": {"n": self.n}}, overrides)
 
-    def cell_config(self, **overrides: Any) -> Config:
-        return replace(self, preset=self.cell_preset or self.preset).config(**overrides)
+    def setup_config(self, setup: str, **overrides: Any) -> Config:
+        preset = SETUPS[setup].preset
+        if self.stretch is None:
+            return load_config(preset, overrides)
+        resized = _resized(load_config(f"{preset}-small"), load_config(self.cell_preset), self.stretch)
+        return load_config({"preset": f"{preset}-small", **resized}, overrides)
+
+    def estimator(self, setup: str) -> Estimator:
+        his = SETUPS[setup].estimator
+        sequences, lags = (
+            min(his.sequences, self.statistic_sequences),
+            min(his.lag_count, self.statistic_lags),
+        )
+        return replace(his, sequences=sequences, lag_count=lags)
 
     def seed_list(self, seed: int) -> list[int]:
         """The seeds of the nets. Studies with different seeds share none."""
         return [1000 * seed + offset for offset in range(self.seeds)]
 
-    def cell_trials(self, seed: int) -> list[Trial]:
-        return list_trials(self.cell_config(optimizers=["adamw", "sgd"], seeds=self.seed_list(seed)))
+    def cell_trials(self, setup: str, seed: int) -> list[Trial]:
+        trials = []
+        for optimizer in SETUPS[setup].optimizers:
+            audit = {} if optimizer == "adamw" else {"sequences": _ENVELOPE_SEQUENCES}
+            config = self.setup_config(setup, optimizers=[optimizer], seeds=self.seed_list(seed), audit=audit)
+            trials += list_trials(config)
+        return trials
 
     def tail_trials(self, seed: int) -> list[Trial]:
         return list_trials(self.config(cells=self.tail_cells, seeds=self.seed_list(seed)))
@@ -88,74 +82,84 @@ class Plan:
             for offset, cell in enumerate(self.null_cells)
         ]
 
-    def learning_trials(self, seed: int) -> list[tuple[Task, Trial]]:
-        """The cells take turns over the tasks, and each pair of a task and a cell has its own seed."""
-        cells, trials = list(PAPER_CELLS), []
-        for turn in range(len(self.tasks) * self.cells_per_task):
-            task = self.tasks[turn // self.cells_per_task]
-            config = self.config(
-                cells=[cells[turn % len(cells)]],
-                seeds=[1000 * seed + 100 + turn],
-                train_sizes=self.train_sizes,
-                task=self._task_settings(task),
-                **self.learning_overrides,
-            )
-            trials += [(task, trial) for trial in list_trials(config)]
-        return trials
+    def learning_trials(self, seed: int) -> list[Trial]:
+        cells, seeds = self.learning_cells, self.seed_list(seed)
+        return list_trials(
+            self.setup_config(LEARNING_SETUP, cells=cells, seeds=seeds, train_sizes=self.train_sizes)
+        )
 
-    def _task_settings(self, task: Task) -> dict[str, Any]:
-        base = self.config().task
-        assert base is not None
-        lags = [max(round(lag * base.length / 128), rank) for rank, lag in enumerate(task.lags, 1)]
-        input_size = task.input_size or base.input_size
-        return {"lags": lags, "weights": task.weights, "noise": task.noise, "input_size": input_size}
+
+def _resized(small: Config, size: Config, stretch: float) -> dict[str, Any]:
+    """What turns a small set-up into one with the units and updates of `size`, and `stretch` times its steps."""
+    task, audit = small.task, small.audit
+    assert task and audit.length and audit.max_lag and isinstance(audit.lags, tuple) and size.task
+
+    def steps(count: int) -> int:
+        return max(round(count * stretch), 1)
+
+    training = size.training.model_dump(include={"steps", "batch_size", "validation_size", "validate_every"})
+    return {
+        "task": {
+            "length": steps(task.length),
+            "lags": [steps(lag) for lag in task.lags],
+            "input_size": size.task.input_size,
+        },
+        "net": {"hidden_size": size.net.hidden_size, "retention": small.net.retention ** (1 / stretch)},
+        "training": training | {"learning_rate": size.training.learning_rate["adamw"]},
+        "audit": {
+            "sequences": (size.audit.sequences or 0) // 2,
+            "length": steps(audit.length),
+            "max_lag": steps(audit.max_lag),
+            "lags": sorted({1, *map(steps, audit.lags)}),
+        },
+    }
 
 
 _QUICK = Plan(
     preset="quick",
+    cell_preset="quick",
+    stretch=1,
     seeds=3,
     n=(4, 8, 16, 32, 64, 128),
-    statistic_sequences=512,
+    statistic_sequences=1024,
+    statistic_lags=32,
     alphas=(2.0, 1.8, 1.6, 1.4),
     tail_n=64,
     tail_cells=("diag", "gru"),
     null_cells=("const", "gru", "lstm"),
-    tasks=TASKS + FINAL_TASKS,
-    cells_per_task=3,
-    train_sizes=(8, 32, 128, 512),
-    probe_sequences=256,
-    learning_overrides={"training": {"batch_size": 16, "validation_size": 64}},
+    learning_cells=PAPER_CELLS,
+    train_sizes=(32, 128),
 )
 SIZES = {
     "smoke": replace(
         _QUICK,
         preset="smoke",
+        cell_preset="smoke",
+        stretch=1 / 4,
         seeds=1,
         n=(4, 16),
         statistic_sequences=64,
+        statistic_lags=8,
         alphas=(2.0, 1.4),
         tail_n=8,
         tail_cells=("gru",),
         null_cells=("gru",),
-        tasks=(TASKS[1], FINAL_TASKS[0]),
-        cells_per_task=1,
-        train_sizes=(4, 64),
-        probe_sequences=64,
-        learning_overrides={},
+        learning_cells=("gru",),
+        train_sizes=(32,),
     ),
     "quick": _QUICK,
-    "laptop": replace(_QUICK, cell_preset="laptop", n=(*_QUICK.n, 256)),
+    "laptop": replace(_QUICK, cell_preset="laptop", stretch=2, n=(*_QUICK.n, 256), statistic_sequences=4096),
     "full": replace(
         _QUICK,
         preset="paper",
+        cell_preset="paper",
+        stretch=None,
         seeds=5,
         n=(4, 8, 16, 32, 64, 125, 250, 500),
-        statistic_sequences=PAPER_N,
+        statistic_sequences=12_000,
+        statistic_lags=192,
         tail_n=512,
-        null_cells=tuple(PAPER_CELLS),
-        cells_per_task=len(PAPER_CELLS),
-        train_sizes=(125, 500, 2000, 8000),
-        probe_sequences=2048,
-        learning_overrides={},
+        null_cells=PAPER_CELLS,
+        train_sizes=(500, 8000),
     ),
 }

@@ -102,30 +102,6 @@ class PlantedStream:
         ]
 
     @torch.no_grad()
-    def focus(self, matched: Tensor, inputs: Tensor) -> Array:
-        """The squared correlation of z_{t-ℓ} with the change of the output along each matched direction.
-
-        It is the share of a dependency that the best step along that direction learns, however large N is.
-        """
-        parameters, first = dict(self.net.named_parameters()), max(self.lags)
-        sizes = [parameter.numel() for parameter in parameters.values()]
-
-        def output(step: Tensor) -> Tensor:
-            pairs = zip(parameters.items(), step.split(sizes), strict=True)
-            moved = {name: parameter + part.view_as(parameter) for (name, parameter), part in pairs}
-            return torch.func.functional_call(self.net, moved, (inputs,))[:, first:].flatten()
-
-        z = inputs @ self.direction
-        lagged = [z[:, first - lag : z.shape[1] - lag].flatten() for lag in self.lags]
-        steps = 1e-3 * torch.nn.functional.normalize(matched)
-        return np.array(
-            [
-                float(torch.corrcoef(torch.stack([output(step) - output(-step), past]))[0, 1] ** 2)
-                for step, past in zip(steps, lagged, strict=True)
-            ]
-        )
-
-    @torch.no_grad()
     def _measure_batch(
         self, matched: Tensor, inputs: Tensor, targets: Sequence[Tensor], strength: float
     ) -> tuple[Array, ...]:

@@ -1,83 +1,122 @@
 """The report of `learnwindow study paper`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any
 
-from ...figures.report.page import Panel, Section
-from ...records.claims import Claim, Verdict, tally
-from ..engine.report import reader, write_study
+from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
+from ...records.claims import Claim
+from ...records.storage.documents import parse
+from ..engine.report import tally_sentence
 from .figures import cells, learning, noise, tables
-from .results import Results
+from .results import EQUAL_START, PaperClaim, Results
 
 _INSTRUMENTS = (
-    "Three instruments read each net. Paper: the first-order envelope, with the windows of the paper's own "
-    "estimator. Exact: the derivative through the whole recurrence, with the windows that it predicts. Planted: "
-    "the signal of a planted dependency over its noise, with windows measured by counting errors.",
-    "Each part of a claim is tested on every seed (claim 8: net; claim 9: task), and holds or fails when four in "
-    "five agree. Under one instrument a claim holds if all its parts do, and fails if any does. Claims 1 to 7 go "
-    "by the majority of the instruments. Claims 8 and 9 need a dependency of a known strength, so they go by the "
-    "planted one.",
+    "A claim reproduces if it holds by the author's instrument under his settings: his first-order envelope, with "
+    "the windows and tail indices of his estimator. It carries over if it holds, on the same nets, by the derivative "
+    "through the whole recurrence and the measured windows of a planted dependency.",
+    "Each part of a claim is tested on every seed (claims 8 and 9: on every net), and holds or fails when four in "
+    "five agree. In one set-up a claim holds if all its parts do, and fails if any does. Its verdict is that it holds "
+    "if it does so in either of his set-ups, and that it fails only if it fails in both.",
 )
 _NULLS = (
-    "The paper's estimator says whether a dependency is there, so on targets of pure noise its window should be "
-    "none. The planted dependency asks what could be detected if it were there, so it rightly gives a window on "
-    "any targets. It has two nulls of its own: with nothing planted its test must raise no more alarms than its "
-    "error rate, and a model without memory must get no window.",
+    "The paper's estimator says whether a dependency is there. When the targets are the net's own output plus noise, "
+    "the mean gradient is 0, and its window should be none. The planted dependency asks what could be detected if it "
+    "were there, so it rightly gives a window on any targets. It has two nulls of its own: with nothing planted its "
+    "test must raise no more alarms than its error rate, and a model without memory must get no window.",
+)
+_SUPERSEDED = (
+    "This folder was written by a version whose paper instrument and initialisations were not the published ones, "
+    "so its verdicts don't say whether the paper reproduces. Repeat its command to get those that do."
 )
 
 
-read = reader(Results)
+def read(summary: Mapping[str, Any]) -> tuple[Results, Sequence[Claim], list[str], list[ReportTable]]:
+    """The last item has what a summary of version 0.1 holds besides, which is shown as it was stored."""
+    results, notes = parse(summary["results"], Results), parse(summary["notes"], list[str])
+    if "predictors" in summary["results"]:
+        return results, parse(summary["claims"], list[Claim]), notes, tables.superseded(summary["results"])
+    return results, parse(summary["claims"], list[PaperClaim]), notes, []
 
 
-def write(folder: Path, results: Results, claims: list[Claim], notes: list[str]) -> None:
-    counts = ", ".join(f"{verdict}: {tally(claims)[verdict]}" for verdict in get_args(Verdict))
-    answer = " ".join([f"Verdicts on {len(claims)} claims ({counts}).", *notes])
-    sections = [part(results) for part in (_instruments, _cells, _tails, _learning, _null)]
-    write_study(folder, "The learnability window paper, put to the test", answer, claims, (), sections)
-
-
-def _instruments(results: Results) -> Section:
-    return Section("The instruments", _INSTRUMENTS, tables=[tables.verdicts(results), tables.checks(results)])
-
-
-def _cells(results: Results) -> Section:
-    panels = [
-        Panel(
-            "envelopes",
-            cells.envelopes(results),
-            "The envelopes, a line for each seed. An exponential is straight in the first and last rows, and a "
-            "power law in the middle row. The planted signal is drawn where it is significant.",
+def write(
+    folder: Path, results: Results, claims: Sequence[Claim], notes: list[str], superseded: list[ReportTable]
+) -> None:
+    twice = [claim for claim in claims if isinstance(claim, PaperClaim)]
+    answer = [_answer(twice)] if twice else [tally_sentence(claims), _SUPERSEDED]
+    sections = [
+        Section("The paper's claims", tables=[tables.claims(twice)]) if twice else claims_section(claims),
+        Section(
+            "How they were judged",
+            _INSTRUMENTS if twice else (),
+            tables=[tables.verdicts(results), tables.checks(results), tables.readings(results)],
         ),
-        Panel(
-            "windows",
-            cells.windows(results),
-            "The windows under AdamW: the median of the seeds, and their range. The rule is the largest lag probed.",
-        ),
-        Panel(
-            "spectra",
-            cells.spectra(results),
-            "Decay and window against the breadth of the units' time scales (claim 4). Each point is one net.",
-        ),
-        Panel(
-            "tail-indices",
-            cells.tail_indices(results),
-            "The tail of the gradient noise against the decay length (claim 6). The claim is a falling trend.",
-        ),
-        Panel(
-            "scaling",
-            cells.scaling(results),
-            "The sequences that a lag takes, against its envelope (claim 7). Each net's points are centred, and "
-            "the dashed line has the claimed slope of 1. An axis that goes far past ±10 is logarithmic there.",
-        ),
+        *(_cells(results, setup) for setup in results.setups),
+        _tails(results),
+        _learning(results),
+        _null(results),
+        Section("Other stored results", tables=superseded),
     ]
-    return Section("The five cells: claims 1 to 7", panels=panels, tables=[tables.readings(results)])
+    title = "The learnability window paper, put to the test"
+    write_report(folder, title=title, answer=" ".join([*answer, *notes]), sections=sections)
+
+
+def _answer(claims: Sequence[PaperClaim]) -> str:
+    def counted(verdicts: list[str]) -> str:
+        counts = map(verdicts.count, ("holds", "fails", "inconclusive"))
+        return "{} hold, {} fail and {} stay open".format(*counts)
+
+    return (
+        f"Of {len(claims)} claims, {counted([claim.reproduces for claim in claims])} by the author's instrument. "
+        f"By the exact derivative and a planted dependency, {counted([claim.carries_over for claim in claims])}."
+    )
+
+
+def _cells(results: Results, setup: str) -> Section:
+    adamw, sgd = (
+        [r for r in results.readings if (r.setup, r.optimizer) == (setup, name)] for name in ("adamw", "sgd")
+    )
+    envelopes = (
+        "The envelopes under {}, over their first value. Lines are geometric means of the seeds and bands their range. "
+        "An exponential is straight in the first column, and a power law in the other two."
+    )
+    drawn = []
+    if adamw:
+        drawn += [
+            ("envelopes", cells.envelopes(adamw), envelopes.format("AdamW")),
+            (
+                "windows",
+                cells.windows(adamw, results.max_lag),
+                "The windows against N: the median of the seeds, and their range. The rule is the largest lag probed. "
+                "The two instruments detect different things, so compare the order of the cells, not the lengths.",
+            ),
+            (
+                "tail-indices",
+                cells.tail_indices(adamw),
+                "The tail of the gradient noise (claim 6). Each point is one net, and the claim is a falling trend.",
+            ),
+            (
+                "scaling",
+                cells.scaling(adamw),
+                "The sequences that a lag takes, against its envelope (claim 7). Each net's points are centred. An "
+                "axis that goes far past ±10 is logarithmic there.",
+            ),
+        ]
+    if any(reading.time_scales for reading in adamw):
+        caption = "The spectra of the units' time scales, over all seeds (claim 4). On the right each point is one net."
+        drawn.insert(1, ("spectra", cells.spectra(adamw), caption))
+    if sgd:
+        drawn.append(("envelopes-sgd", cells.envelopes(sgd), envelopes.format("SGD")))
+    own = setup == EQUAL_START
+    panels = [Panel(name if own else f"{setup}-{name}", figure, caption) for name, figure, caption in drawn]
+    return Section(f"{'The five cells' if own else f'His {setup} set-up'}: claims 1 to 7", panels=panels)
 
 
 def _tails(results: Results) -> Section:
     text = [
-        f"Each net is trained under Gaussian noise, then probed with {run.sequences:,} fresh sequences under each "
-        f"label noise, at a strength of {run.strength:g}. Clipping scales each sequence's whole gradient down to "
-        "the median norm."
+        "For the planted dependency, nets that all start from one retention are trained under Gaussian noise. Each is "
+        f"probed with {run.sequences:,} fresh sequences under each label noise, at a strength of {run.strength:g}. "
+        "Clipping scales each sequence's whole gradient down to the median norm."
         for run in results.tails[:1]
     ]
     caption = (
@@ -89,42 +128,25 @@ def _tails(results: Results) -> Section:
 
 
 def _learning(results: Results) -> Section:
+    title = "What nets learn: claim 9"
+    if not results.learnt:
+        return Section(title)
     text = (
-        "Each net is trained on N sequences and stopped at its best validation loss. Regressing its output on the "
-        "lagged inputs gives the share of each weight that it learnt. A lag's margin is measured at that lag's own "
-        "weight, and is at least 1 within the window. The pooled margin is the norm of all the task's margins. "
-        "Each calibrated bar is chosen without the tasks that its predictor is tested on.",
+        "Fresh nets are trained on N sequences that hold a dependency at one lag, as strong as the one that the audit "
+        "plants. The lag is learnt if they explain half of it on new sequences. The longest such lag is set against "
+        "the windows, at the same N, of the net of that cell and seed that was trained on the paper's task.",
     )
-    panels = [
-        Panel(
-            "learnt-shares",
-            learning.shares(results),
-            "What the nets learnt. Points are nets, lines their medians, and a lag counts as learnt above the rule.",
-        ),
-        Panel(
-            "predictions",
-            learning.predictions(results),
-            "The share learnt against four predictors. Each point is one lag of one net. A perfect bar would "
-            "leave points only at the upper right and the lower left.",
-        ),
-        Panel(
-            "reasons",
-            learning.reasons(results),
-            "Two things that a window leaves out. Left: one sequence's margins before training and early in it. "
-            "Right: a step along the direction that detects a lag also moves its neighbours, so it learns only "
-            "this share of the lag, however large N is.",
-        ),
-    ]
-    return Section(
-        "What nets learn: claim 9", text, panels, [tables.predictors(results), tables.lags(results)]
-    )
+    caption = "The learnt window against the detected one. Each point is one cell, seed and N; the larger N is filled."
+    panel = Panel("learnt-windows", learning.learnt_windows(results), caption)
+    return Section(title, text, [panel], [tables.learnt(results)])
 
 
 def _null(results: Results) -> Section:
+    if not results.probed:
+        return Section("The null test", tables=[tables.nulls(results)])
     caption = (
-        f"The paper's statistic on targets of pure noise, at N = {results.null_n:,}. Every point above a threshold "
-        "is a false detection."
+        "The paper's statistic where the mean gradient is 0, at his largest N. Each line is one net, and every point "
+        "above the threshold is a false detection."
     )
-    return Section(
-        "The null test", _NULLS, [Panel("null", noise.null(results), caption)], [tables.nulls(results)]
-    )
+    panel = Panel("null", noise.null(results), caption)
+    return Section("The null test", _NULLS, [panel], [tables.statistics(results), tables.nulls(results)])

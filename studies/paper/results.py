@@ -1,6 +1,6 @@
 """What `study paper` measures, and what it concludes. A `Series` has one value for each of the `lags` beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,57 +8,94 @@ from numpy.typing import NDArray
 from ...base.status import Status
 from ...records.audit.parts import Series, SparseSeries, Tail, Window
 from ...records.audit.result import AuditResult
-from ...records.claims import Verdict
+from ...records.claims import Claim, Verdict
 
-INSTRUMENTS = ("paper", "exact", "planted")
-LEARNT_SHARE = 0.5
-"""A lag is learnt when the output holds at least this share of its weight."""
+QUESTIONS = {"paper": "reproduces", "audit": "carries over"}
+"""The two instruments, and the verdict that each gives."""
 
-LATEST_THRESHOLD = 20.0
-EARLIER_THRESHOLD = 0.1
-"""The detection thresholds in two versions of the author's code."""
+EQUAL_START = "equal start"
+"""This project's own set-up, in which all five cells start from one retention."""
+
+
+@dataclass(frozen=True)
+class PaperEnvelope:
+    lags: tuple[int, ...]
+    values: Series
+    time_scales: SparseSeries
 
 
 @dataclass(frozen=True)
 class PaperStatistic:
-    """The `mean` of the paper's ψ at each lag, with the tail index and the scale fitted to it there."""
+    """The `mean` of the paper's ψ at each lag, with the tail index and the scale fitted to it there.
+
+    `threshold` and `floor` are those of its estimator.
+    """
 
     lags: tuple[int, ...]
     mean: Series
     alpha: Series
     scale: Series
+    threshold: float
+    floor: float
 
     def strength(self, n: float) -> NDArray[np.float64]:
         """|mean ψ|·N^(1/κ)/σ, which is compared with the threshold. It does not grow where α ≤ 1."""
         scale = np.array(self.scale)
-        ratio = np.divide(np.abs(self.mean), scale, out=np.zeros_like(scale), where=scale > 0)
+        ratio = np.divide(np.abs(self.mean), scale, out=np.zeros_like(scale), where=scale > self.floor)
         return ratio * n ** (1 - 1 / np.maximum(self.alpha, 1))
 
-    def window(self, n: int, threshold: float = LATEST_THRESHOLD) -> Window:
+    def window(self, n: int) -> Window:
         """The largest lag detected. The paper's estimator gives no interval."""
-        lag = int(np.max(self.lags, where=self.strength(n) > threshold, initial=0))
+        lag = int(np.max(self.lags, where=self.strength(n) > self.threshold, initial=0))
         if lag == self.lags[-1]:
             return Window(n, lag, lag, None, Status.AT_LEAST, "The window reaches the largest lag probed.")
         return Window(n, lag, lag, lag, Status.RESOLVED if lag else Status.NONE)
 
-    def required(self, threshold: float = LATEST_THRESHOLD) -> SparseSeries:
+    def required(self) -> SparseSeries:
         """The N at which each lag reaches the threshold."""
         alpha = np.array(self.alpha)
         with np.errstate(divide="ignore", over="ignore"):
-            sizes = (threshold / self.strength(1)) ** (alpha / (alpha - 1))
+            sizes = (self.threshold / self.strength(1)) ** (alpha / (alpha - 1))
         return tuple(float(n) if a > 1 and n < np.inf else None for n, a in zip(sizes, alpha, strict=True))
+
+    @property
+    def median_alpha(self) -> float | None:
+        """Over the lags above the floor."""
+        return float(np.median(self.alphas)) if self.alphas else None
+
+    @property
+    def alphas(self) -> Series:
+        return tuple(alpha for alpha, scale in zip(self.alpha, self.scale, strict=True) if scale > self.floor)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One net's ψ under three targets.
+
+    They are the `task`'s; the task's with `heavy` stable noise in place of its Gaussian noise; and the net's own
+    output plus Gaussian noise, a `null` under which the mean gradient is exactly 0.
+    """
+
+    task: PaperStatistic
+    heavy: PaperStatistic
+    null: PaperStatistic
 
 
 @dataclass(frozen=True)
 class CellRun:
-    """One net trained on the multi-lag task, under the audit and under the paper's estimator."""
+    """One net trained in one of the author's set-ups, under the audit and under his instrument.
 
+    `explained` is the share of the targets' variance that it explains. A net trained by SGD has no `statistics`.
+    """
+
+    setup: str
     cell: str
     optimizer: str
     seed: int
-    validation_loss: float
+    explained: float
     audit: AuditResult
-    statistic: PaperStatistic
+    envelope: PaperEnvelope
+    statistics: Statistics | None
 
 
 @dataclass(frozen=True)
@@ -93,17 +130,14 @@ class TailRun:
 
 @dataclass(frozen=True)
 class NullRun:
-    """Both estimators on targets that are pure noise.
+    """The planted dependency's test where there is nothing to find.
 
-    `untrained` and `trained` are the paper's statistic. With no dependency planted, the midpoint test on `n`
-    fresh sequences raised `alarms` in `tests` decisions at the lags within its window, `planted`. `memoryless`
-    is the window that the audit gives a model that sees only the present input, at the paper's N.
+    With no dependency planted, the midpoint test on fresh sequences raised `alarms` in `tests` decisions at the lags
+    within its window, `planted`. `memoryless` is the audit's window of a model that sees only the present input.
     """
 
     cell: str
     seed: int
-    untrained: PaperStatistic
-    trained: PaperStatistic
     planted: Window
     alarms: int
     tests: int
@@ -112,34 +146,19 @@ class NullRun:
 
 @dataclass(frozen=True)
 class LearningRun:
-    """One net trained on `n` sequences of a `task`, and the `shares` of its `weights` that it learnt.
+    """The longest lag that fresh nets of one cell learnt, and what limited it."""
 
-    `initial` and `early` are each lag's margin for one sequence, at its own weight, before training and at
-    `early_step`. `statistic` is the paper's at that step, and `focus` the share of each lag that the best step
-    along its matched direction would learn then.
-    """
-
-    task: str
-    held_out: bool
+    setup: str
     cell: str
     seed: int
-    n: int
-    lags: tuple[int, ...]
-    weights: Series
-    shares: Series
-    initial: Series
-    early: Series
-    early_step: int
-    focus: SparseSeries
-    statistic: PaperStatistic
+    window: Window
+    limited_by: str | None
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """All finished jobs. Windows are compared at `n` sequences, and those of the paper's estimator at `paper_n`."""
+    """All finished jobs."""
 
-    n: int
-    paper_n: int
     cells: tuple[CellRun, ...]
     tails: tuple[TailRun, ...]
     nulls: tuple[NullRun, ...]
@@ -159,9 +178,10 @@ class Scaling:
 class Reading:
     """One trained net, as one instrument sees it.
 
-    `shape` is ``exponential`` or ``polynomial``, or None if they fit `envelope` about equally well.
+    `shape` is ``exponential`` or ``polynomial``, whichever has the larger `r2`, or None if `envelope` doesn't decay.
     `decay_length` is the lag over which the fitted exponential falls by e, and `spread` the standard deviation
-    of ln τ over the units. `windows` has a row for each sample size, the last for the one that claims compare.
+    of ln τ over the units. `windows` has a row for each sample size, the last for the one that claims compare,
+    and ends at `max_lag`. `alphas` are the tail indices of the single lags, where the instrument has such.
     """
 
     instrument: str
@@ -176,6 +196,12 @@ class Reading:
     alpha: float | None
     windows: tuple[Window, ...]
     scaling: Scaling
+    setup: str = EQUAL_START
+    max_lag: int | None = None
+    r2: dict[str, float] = field(default_factory=dict)
+    time_scales: Series = ()
+    alphas: Series = ()
+    explained: float | None = None
 
 
 @dataclass(frozen=True)
@@ -194,52 +220,51 @@ class Check:
     repeats: int
     verdict: Verdict
     decisive: bool = True
+    setup: str = EQUAL_START
 
 
 @dataclass(frozen=True)
-class Score:
-    """Lags that were learnt or not, by whether they were predicted to be."""
+class PaperClaim(Claim):
+    """Whether a claim `reproduces` by the author's instrument, and `carries_over` to ours. `verdict` is the first."""
 
-    hits: int
-    misses: int
-    false_alarms: int
-    rejections: int
-
-    @property
-    def accuracy(self) -> float | None:
-        """The mean of the accuracies on learnt and on unlearnt lags, so that any constant answer gets 0.5."""
-        learnt, unlearnt = self.hits + self.misses, self.false_alarms + self.rejections
-        return (self.hits / learnt + self.rejections / unlearnt) / 2 if learnt and unlearnt else None
+    reproduces: Verdict
+    carries_over: Verdict
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """Calls a lag learnt when its value reaches `bar`, which is `calibrated` on the development tasks or given.
+class Probed:
+    """The paper's statistics of one net."""
 
-    `values` has an item for each lag of each run in turn. The tasks that it is `tested_on` are its held-out ones.
-    """
+    setup: str
+    cell: str
+    seed: int
+    statistics: Statistics
 
-    name: str
-    calibrated: bool
-    bar: float
-    values: SparseSeries
-    tested_on: tuple[str, ...]
-    by_task: dict[str, Score]
-    development: Score
-    held_out: Score
+
+@dataclass(frozen=True)
+class Learnt:
+    """A learnt window, beside the window that each instrument gives a trained net of that cell at the same N."""
+
+    run: LearningRun
+    detected: dict[str, Window]
 
 
 @dataclass(frozen=True)
 class Results:
-    """The `results` of the summary. `earlier_windows` are the paper's estimator's at its earlier threshold."""
+    """The `results` of the summary. `verdicts` has a row for each claim, by set-up and question.
+
+    What has a default is absent from the summaries of version 0.1.
+    """
 
     max_lag: int
     readings: tuple[Reading, ...]
-    earlier_windows: dict[str, tuple[Window, ...]]
     checks: tuple[Check, ...]
     verdicts: tuple[dict[str, Verdict], ...]
     tails: tuple[TailRun, ...]
     nulls: tuple[NullRun, ...]
-    null_n: int
-    learning: tuple[LearningRun, ...]
-    predictors: tuple[Predictor, ...]
+    probed: tuple[Probed, ...] = ()
+    learnt: tuple[Learnt, ...] = ()
+
+    @property
+    def setups(self) -> list[str]:
+        return list(dict.fromkeys(reading.setup for reading in self.readings))

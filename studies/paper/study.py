@@ -10,8 +10,9 @@ from ..engine.jobs import Job
 from ..engine.named import Findings, Study
 from . import jobs
 from .claims.judging import judge
-from .plan import PAPER_N, SIZES, Plan
+from .plan import LEARNING_SETUP, SIZES, Plan
 from .results import Measurements
+from .setups import SETUPS
 
 
 def conduct(study: Study) -> Findings:
@@ -29,27 +30,33 @@ def conduct(study: Study) -> Findings:
 
 
 def _size_note(size: str, plan: Plan) -> str:
-    config = plan.cell_config()
-    assert config.task is not None
-    setting = (
-        f"{config.net.hidden_size} units, sequences of {config.task.length} steps, {config.training.steps:,} "
-        f"updates, lags up to {config.audit.max_lag}, {plan.seeds} seed{'s' * (plan.seeds > 1)}"
-    )
-    caveats = {
-        "smoke": "It checks the installation, and its verdicts mean nothing.",
-        "quick": "The paper's nets are far larger, so a claim that fails here may hold there.",
-        "laptop": "Claims 8 and 9 and the null test use the nets of size quick. The paper's nets are larger still.",
-        "full": "This is the paper's configuration.",
-    }
-    return f"Size {size}: {setting}. {caveats[size]}"
+    settings = []
+    for setup in SETUPS:
+        config = plan.setup_config(setup)
+        assert config.task is not None
+        settings.append(
+            f"The {setup} set-up has {config.net.hidden_size} units, sequences of {config.task.length:,} steps, "
+            f"task lags up to {max(config.task.lags)} and {config.training.steps:,} updates."
+        )
+    smaller = "The paper's nets are larger, and these verdicts say nothing of its size."
+    caveat = {
+        "smoke": "This size checks the installation, and its verdicts mean nothing.",
+        "full": "These are the paper's sizes.",
+    }.get(size, smaller)
+    return " ".join([f"Size {size}, {plan.seeds} seed{'s' * (plan.seeds > 1)}.", *settings, caveat])
 
 
 def list_jobs(plan: Plan, seed: int) -> dict[str, list[Job]]:
     """The jobs under the field of `Measurements` that they fill."""
     return {
         "cells": [
-            Job(trial.key, jobs.measure_cell, jobs.CellSettings(trial, plan.statistic_sequences))
-            for trial in plan.cell_trials(seed)
+            Job(
+                f"{setup}-{trial.key}",
+                jobs.measure_cell,
+                jobs.CellSettings(setup, trial, plan.estimator(setup), min(plan.alphas)),
+            )
+            for setup in SETUPS
+            for trial in plan.cell_trials(setup, seed)
         ],
         "tails": [
             Job(
@@ -59,21 +66,10 @@ def list_jobs(plan: Plan, seed: int) -> dict[str, list[Job]]:
             )
             for trial in plan.tail_trials(seed)
         ],
-        "nulls": [
-            Job(
-                f"null-{trial.key}",
-                jobs.measure_null,
-                jobs.CellSettings(trial, plan.statistic_sequences),
-            )
-            for trial in plan.null_trials(seed)
-        ],
+        "nulls": [Job(f"alarms-{trial.key}", jobs.measure_null, trial) for trial in plan.null_trials(seed)],
         "learning": [
-            Job(
-                f"learning-{task.name}-{trial.key}",
-                jobs.measure_learning,
-                jobs.LearningSettings(trial, task, plan.probe_sequences),
-            )
-            for task, trial in plan.learning_trials(seed)
+            Job(f"learnt-{trial.key}", jobs.measure_learning, jobs.LearningSettings(LEARNING_SETUP, trial))
+            for trial in plan.learning_trials(seed)
         ],
     }
 
@@ -87,4 +83,4 @@ def measure(study: Study, plan: Plan) -> tuple[Measurements, list[str]]:
         name: [results[job.key].values for job in group if job.key not in diverged]
         for name, group in groups.items()
     }
-    return parse({"n": max(plan.n), "paper_n": PAPER_N, **values}, Measurements), diverged
+    return parse(values, Measurements), diverged

@@ -1,20 +1,32 @@
-"""Claims 1 to 7, which compare the five cells. Each part is tested seed by seed, under each instrument."""
+"""Claims 1 to 7, which compare the five cells. Each part is tested seed by seed, by set-up and instrument."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
-from scipy import stats
 
 from ....base.bounded import BARE
 from ....base.status import Status
 from ....records.audit.aggregate import over_seeds
 from ....records.audit.parts import Window, bounded
-from ..results import INSTRUMENTS, CellRun, Check, Reading
+from ..results import QUESTIONS, CellRun, Check, Reading
+from ..setups import SETUPS
 from .readings import CLEARLY, measured_scaling
-from .verdicts import Outcome, check, every, exceeds, median_text, negated
+from .verdicts import (
+    CORRELATION,
+    Outcome,
+    as_drawn,
+    check,
+    every,
+    exceeds,
+    median_text,
+    negated,
+    rank_correlation,
+    ranked_lags,
+)
 
 Value = TypeVar("Value")
 
@@ -24,18 +36,20 @@ ALL = (*SIMPLE, "diag", *GATED)
 GROWTH = 1.2
 """Four times the sequences lengthen a window by 41% under ℓ^-2 and Gaussian noise. Half of that counts as growth."""
 
-CORRELATION = 0.5
 LEAST_ALPHA_RANGE = 0.05
 
 
 @dataclass(frozen=True)
 class Seed:
-    """One seed's readings under one instrument, by optimizer and cell. Nets that diverged are missing."""
+    """One seed's readings in one set-up and under one instrument, by optimizer and cell. Diverged nets are missing."""
 
     readings: dict[tuple[str, str], Reading]
 
     def __call__(self, cell: str, optimizer: str = "adamw") -> Reading:
         return self.readings[optimizer, cell]
+
+    def window(self, cell: str) -> Window:
+        return as_drawn(self(cell).windows[-1], self(cell).instrument)
 
     def lengths(self, cells: Sequence[str], optimizer: str = "adamw") -> list[float]:
         return [_known(self(cell, optimizer).decay_length) for cell in cells]
@@ -53,32 +67,34 @@ class Part:
     statement: str
     test: Callable[[Seed], Outcome]
     describe: Callable[[Sequence[Seed]], str]
+    optimizer: str = "adamw"
 
 
 def cell_checks(readings: Sequence[Reading]) -> list[Check]:
     numbers = sorted({reading.seed for reading in readings})
     checks = []
-    for part in PARTS:
-        for instrument in INSTRUMENTS:
-            own = [reading for reading in readings if reading.instrument == instrument]
+    for part, setup, instrument in product(PARTS, SETUPS, QUESTIONS):
+        if part.optimizer in SETUPS[setup].optimizers:
+            own = [r for r in readings if (r.setup, r.instrument) == (setup, instrument)]
             seeds = [Seed({(r.optimizer, r.cell): r for r in own if r.seed == number}) for number in numbers]
+            outcomes = _each(part.test, seeds)
             checks.append(
-                check(part.claim, part.statement, instrument, _each(part.test, seeds), part.describe(seeds))
+                check(part.claim, part.statement, setup, instrument, outcomes, part.describe(seeds))
             )
     return checks
 
 
-def convolved_check(runs: Sequence[CellRun]) -> Check:
-    """The law of claim 7 with f∗f for f, which is how this project predicts windows."""
+def convolved_check(runs: Sequence[CellRun], setup: str) -> Check:
+    """The law of claim 7 with f∗f for f, since a recurrent weight acts at every step between cause and effect."""
     slopes: dict[int, list[float]] = {run.seed: [] for run in runs}
     for run in runs:
-        envelope = run.audit.envelope.convolved
-        if run.optimizer == "adamw" and envelope and (slope := measured_scaling(run.audit, envelope).slope):
+        envelope = run.audit.envelope.convolved if (run.setup, run.optimizer) == (setup, "adamw") else None
+        if envelope and (slope := measured_scaling(run, envelope).slope):
             slopes[run.seed].append(slope)
     medians = [float(np.median(each)) if each else None for each in slopes.values()]
     outcomes = [None if median is None else _near_one(median) for median in medians]
     part, measured = "with f∗f for f, the slope is 1", f"slope {median_text(medians)}"
-    return check(7, part, "exact", outcomes, measured, decisive=False)
+    return check(7, part, setup, "audit", outcomes, measured, decisive=False)
 
 
 def _each(measure: Callable[[Seed], Value], seeds: Iterable[Seed]) -> list[Value | None]:
@@ -110,7 +126,7 @@ def _shape(claim: int, statement: str, cells: Sequence[str], shape: str, optimiz
         shapes = Counter(r.shape or "neither" for cell in cells for r in _present(seeds, cell, optimizer))
         return ", ".join(f"{count} {name}" for name, count in shapes.most_common())
 
-    return Part(claim, statement, test, describe)
+    return Part(claim, statement, test, describe, optimizer)
 
 
 def _quarter(reading: Reading) -> Window:
@@ -119,6 +135,9 @@ def _quarter(reading: Reading) -> Window:
 
 
 def _grows(reading: Reading) -> Outcome:
+    """The paper counts a window that reaches the largest lag probed as still growing."""
+    if reading.instrument == "paper" and reading.windows[-1].status == Status.AT_LEAST:
+        return True
     return exceeds(reading.windows[-1], _quarter(reading), GROWTH)
 
 
@@ -145,7 +164,7 @@ def _lengths_text(seeds: Sequence[Seed]) -> str:
 
 
 def _shorter(seed: Seed) -> Outcome:
-    return every(exceeds(seed(a).windows[-1], seed(b).windows[-1], CLEARLY) for a in GATED for b in SIMPLE)
+    return every(exceeds(seed.window(a), seed.window(b), CLEARLY) for a in GATED for b in SIMPLE)
 
 
 def _between(seed: Seed) -> Outcome:
@@ -156,23 +175,13 @@ def _slower(seed: Seed) -> Outcome:
     return min(seed.lengths(GATED)) > CLEARLY * max(seed.lengths(SIMPLE))
 
 
-def _correlation(first: Sequence[float | None], second: Sequence[float | None]) -> float:
-    sides = [[_known(value) for value in side] for side in (first, second)]
-    if any(len(set(side)) == 1 for side in sides):
-        raise _Unknown
-    return float(stats.spearmanr(*sides)[0])
-
-
 def _spread_and_decay(seed: Seed) -> float:
-    return _correlation([seed(cell).spread for cell in ALL], seed.lengths(ALL))
+    return _known(rank_correlation([seed(cell).spread for cell in ALL], seed.lengths(ALL)))
 
 
 def _spread_and_window(seed: Seed) -> float:
-    """The ranks are known only if no lower bound could overtake another window."""
-    windows = sorted((seed(cell).windows[-1] for cell in ALL), key=lambda row: row.lag or 0)
-    if any(row.status == Status.AT_LEAST for row in windows[:-1]):
-        raise _Unknown
-    return _correlation([seed(cell).spread for cell in ALL], [seed(cell).windows[-1].lag for cell in ALL])
+    lags = ranked_lags([seed.window(cell) for cell in ALL])
+    return _known(rank_correlation([seed(cell).spread for cell in ALL], lags))
 
 
 def _correlated(claim: int, statement: str, measure: Callable[[Seed], float], sign: int = 1) -> Part:
@@ -180,7 +189,7 @@ def _correlated(claim: int, statement: str, measure: Callable[[Seed], float], si
     return Part(
         claim,
         statement,
-        lambda seed: sign * round(measure(seed), 9) >= CORRELATION,
+        lambda seed: sign * measure(seed) >= CORRELATION,
         lambda seeds: f"rank correlation {median_text(_each(measure, seeds))}",
     )
 
@@ -190,7 +199,7 @@ def _alphas(seed: Seed) -> list[float]:
 
 
 def _decay_and_tail(seed: Seed) -> float:
-    return _correlation(seed.lengths(ALL), _alphas(seed))
+    return _known(rank_correlation(seed.lengths(ALL), _alphas(seed)))
 
 
 def _alphas_text(seeds: Sequence[Seed]) -> str:
@@ -244,6 +253,7 @@ PARTS = (
         "AdamW widens the differences",
         lambda seed: _contrast(seed, "adamw") > CLEARLY * _contrast(seed, "sgd"),
         _contrasts_text,
+        "sgd",
     ),
     Part(
         6,

@@ -1,27 +1,23 @@
 """The nine claims in words, and their verdicts from finished measurements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ....records.audit.aggregate import over_seeds
-from ....records.audit.parts import Window
-from ....records.claims import Claim, Verdict, either, majority
-from ..results import EARLIER_THRESHOLD, LEARNT_SHARE, Check, Measurements, Results
-from .cells import ALL, CORRELATION, GROWTH, LEAST_ALPHA_RANGE, cell_checks, convolved_check
-from .learning import GOOD, learning_checks, score_predictors
-from .readings import CLEARLY, paper_sizes, read
-from .tails import TOLERANCE, tail_checks
-from .verdicts import by_instrument
+from ....records.claims import Verdict, either
+from ..results import QUESTIONS, Check, Measurements, PaperClaim, Probed, Results
+from ..setups import SETUPS
+from .cells import GROWTH, LEAST_ALPHA_RANGE, cell_checks, convolved_check
+from .learning import FACTOR, learning_checks, set_side_by_side
+from .readings import CLEARLY, read
+from .tails import TOLERANCE, estimator_checks, tail_checks
+from .verdicts import CORRELATION, by_setup
 
 
 @dataclass(frozen=True)
 class Statement:
-    """`rule` turns the verdicts of the instruments into that of the claim."""
-
     claim: str
     paper: str
     criterion: str
-    rule: Callable[[Sequence[Verdict]], Verdict] = majority
 
 
 _GROWS = f"by more than {GROWTH - 1:.0%} over the last fourfold rise in N"
@@ -29,20 +25,20 @@ STATEMENTS = (
     Statement(
         "ConstGate and SharedGate have exponential envelopes, and short windows that saturate",
         "windows of 30 to 70",
-        f"A power law misfits ln f {CLEARLY} times as much as an exponential; neither window grows {_GROWS}; "
+        f"An exponential has a larger R² than a power law; neither window grows {_GROWS}; "
         f"the GRU's and the LSTM's are over {CLEARLY} times as long.",
     ),
     Statement(
         "DiagGate is intermediate, and looks polynomial",
         "between the two pairs, polynomial over the observed range",
-        "Its decay length lies above ConstGate's and SharedGate's and below the GRU's and the LSTM's; an "
-        f"exponential misfits ln f {CLEARLY} times as much as a power law.",
+        "Its decay length lies above ConstGate's and SharedGate's and below the GRU's and the LSTM's; a "
+        "power law has a larger R² than an exponential.",
     ),
     Statement(
         "GRU and LSTM decay slowly, about polynomially, and their windows keep growing",
         "windows reach 256, the largest lag probed",
-        f"Their decay lengths are over {CLEARLY} times ConstGate's and SharedGate's; an exponential misfits ln f "
-        f"{CLEARLY} times as much as a power law; both windows grow {_GROWS}.",
+        f"Their decay lengths are over {CLEARLY} times ConstGate's and SharedGate's; a power law has a larger R² "
+        f"than an exponential; both windows grow {_GROWS}, or by his estimator reach the largest lag.",
     ),
     Statement(
         "A broader spectrum of time scales goes with slower decay and a larger window",
@@ -65,76 +61,72 @@ STATEMENTS = (
     Statement(
         "N(ℓ) ∝ f(ℓ)^-κ",
         "slope 1",
-        f"The median over the cells of the slope of ln N on -κ·ln f is from {1 / CLEARLY} to {CLEARLY}. paper: its "
-        "estimator's N on its envelope; exact: the measured N on the exact envelope; planted: the measured N on "
-        "the paper's envelope.",
+        f"The median over the cells of the slope of ln N on -κ·ln f is from {1 / CLEARLY} to {CLEARLY}. His "
+        "instrument gives his N and his envelope; ours the N of the planted signal and the exact envelope.",
     ),
     Statement(
         "Heavier tails compress the window as κ says",
         "the threshold falls as N^(-1/κ)",
-        "Nets count if Gaussian labels give them light-tailed gradients. At the largest N the measured window "
-        "never grows as α falls, and ends shorter; at every α the slope of "
+        "By his estimator, stable label noise lowers the fitted α and the mean window over his sample sizes. By the "
+        "planted dependency, on nets whose gradients are light-tailed under Gaussian labels: at the largest N the "
+        "window never grows as α falls, and ends shorter; at every α the slope of "
         f"ln(margin) on ln N, averaged over the nets, is within {TOLERANCE} of 1/κ.",
     ),
     Statement(
         "The window tells what a net really learns",
         "implied, but not tested",
-        f"A lag is learnt when the output holds {LEARNT_SHARE:.0%} of its weight. Lying within the window, at "
-        f"initialisation or early in training, predicts that with a balanced accuracy of {GOOD} or more, task by task.",
-        either,
+        f"The window of a trained net is within a factor of {FACTOR} of the longest lag that fresh nets of its cell "
+        f"learn from as many sequences; over the cells, the two have a rank correlation of at least {CORRELATION}.",
     ),
 )
 
 
-def judge(measured: Measurements) -> tuple[list[Claim], Results]:
-    readings = [reading for run in measured.cells for reading in read(run, measured.paper_n)]
-    predictors = score_predictors(measured.learning)
+def judge(measured: Measurements) -> tuple[list[PaperClaim], Results]:
+    """A claim holds under an instrument if it holds in either set-up, and fails only if it fails in each."""
+    readings = [reading for run in measured.cells for reading in read(run)]
+    probed = [
+        Probed(run.setup, run.cell, run.seed, run.statistics) for run in measured.cells if run.statistics
+    ]
+    learnt = set_side_by_side(measured.learning, measured.cells)
     checks = [
         *cell_checks(readings),
-        convolved_check(measured.cells),
+        *(convolved_check(measured.cells, setup) for setup in SETUPS),
+        *(each for setup in SETUPS for each in estimator_checks(probed, setup)),
         *tail_checks(measured.tails),
-        *learning_checks(predictors),
+        *learning_checks(learnt),
     ]
     claims, verdicts = [], []
     for number, statement in enumerate(STATEMENTS, 1):
         own = [each for each in checks if each.claim == number]
-        verdicts.append(by_instrument(own))
-        verdict = statement.rule(list(verdicts[-1].values()))
-        text = _in_words(own, verdicts[-1])
-        claims.append(
-            Claim(f"{number}. {statement.claim}", statement.paper, statement.criterion, text, verdict)
+        found = {instrument: by_setup(own, instrument) for instrument in QUESTIONS}
+        reproduces, carries_over = (either(list(each.values())) for each in found.values())
+        verdicts.append(
+            {
+                f"{QUESTIONS[name]}: {setup}": verdict
+                for name, each in found.items()
+                for setup, verdict in each.items()
+            }
         )
+        words = f"{number}. {statement.claim}", statement.paper, statement.criterion, _in_words(own, found)
+        claims.append(PaperClaim(*words, reproduces, reproduces, carries_over))
     return claims, Results(
         max_lag=max((run.audit.max_lag for run in measured.cells), default=1),
         readings=tuple(readings),
-        earlier_windows=_earlier_windows(measured),
         checks=tuple(checks),
         verdicts=tuple(verdicts),
         tails=measured.tails,
         nulls=measured.nulls,
-        null_n=measured.paper_n,
-        learning=measured.learning,
-        predictors=tuple(predictors),
+        probed=tuple(probed),
+        learnt=tuple(learnt),
     )
 
 
-def _in_words(checks: Sequence[Check], verdicts: dict[str, Verdict]) -> str:
-    """Each instrument's verdict, and the figures of the planted dependency where that is among them."""
-    decisive = [each for each in checks if each.decisive]
-    if "planted" not in verdicts:
-        return "; ".join(f"{each.instrument}: {each.measured}" for each in decisive)
-    figures = "; ".join(each.measured for each in decisive if each.instrument == "planted")
-    if len(verdicts) == 1:
-        return figures
-    return f"{', '.join(f'{name}: {verdict}' for name, verdict in verdicts.items())}. Planted: {figures}"
+def _in_words(checks: Sequence[Check], verdicts: dict[str, dict[str, Verdict]]) -> str:
+    """How many of its parts hold, under each instrument and in each set-up."""
 
+    def held(instrument: str, setup: str) -> str:
+        own = [c.verdict for c in checks if c.decisive and (c.instrument, c.setup) == (instrument, setup)]
+        return f"{own.count('holds')} of {len(own)} ({setup})"
 
-def _earlier_windows(measured: Measurements) -> dict[str, tuple[Window, ...]]:
-    windows = {}
-    for cell in ALL:
-        if runs := [run for run in measured.cells if (run.cell, run.optimizer) == (cell, "adamw")]:
-            windows[cell] = tuple(
-                over_seeds([run.statistic.window(n, EARLIER_THRESHOLD) for run in runs])
-                for n in paper_sizes(measured.paper_n)
-            )
-    return windows
+    his, ours = (", ".join(held(name, setup) for setup in each) for name, each in verdicts.items())
+    return f"Parts that hold by his instrument: {his}. By ours: {ours}."

@@ -1,132 +1,157 @@
-"""The five cells under the three instruments: claims 1 to 7."""
+"""The paper's figures from one set-up's nets, each beside what the audit sees: claims 1 to 7."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ....base.cells import PAPER_CELLS
-from ....base.status import Status
+from ....base.types import Array
 from ....figures.audit.windows import WINDOW
 from ....figures.core import marks, style
-from ..results import EARLIER_THRESHOLD, INSTRUMENTS, LATEST_THRESHOLD, Reading, Results
-from .common import cell_legend, shifts, window_axes, window_curve
+from ..laws import FEWEST_LAGS, fit_laws
+from ..results import Reading
+from .common import INSTRUMENTS, cell_legend, shifts, window_axes, window_curve
 
-_TITLES = {"paper": "Paper", "exact": "Exact", "planted": "Planted"}
-_ENVELOPES = {"paper": "paper's envelope", "exact": "exact envelope", "planted": "planted $\\Delta/\\sigma$"}
-_THIN = {"linewidth": 0.8, "markersize": 2.8, "markevery": [-1]}
+_ENVELOPES = {
+    "paper": "Paper's envelope",
+    "audit": "Exact envelope",
+    "exact": "Exact envelope",
+    "planted": "Planted signal",
+}
+_LAWS = {"exponential": "Exponential fits", "polynomial": "Power-law fits", "tempered": "Tempered fits"}
+_FIT = {"linewidth": 0.8, "linestyle": (0, (4, 2))}
 _DECAY = "Decay length (steps)"
+_DECADES = 12
 
 
-def envelopes(results: Results) -> Figure:
-    figure, grid = style.figure(3, 3, height=6.6)
-    views = (("adamw", "AdamW", False), ("adamw", "AdamW", True), ("sgd", "SGD", False))
-    for row, (optimizer, name, log_lags) in zip(grid, views, strict=True):
-        for ax, instrument in zip(row, INSTRUMENTS, strict=True):
-            shown: list[float] = []
-            for reading in (r for r in _select(results, instrument, optimizer) if r.envelope):
-                relative = np.array(reading.envelope) / reading.envelope[0]
-                look = _look(reading)
-                ax.plot(reading.lags, relative, color=look.colour, marker=look.marker, **_THIN)
-                shown.extend(relative)
-            marks.log_range(ax, shown, decades=10)
-            if log_lags and shown:
+def envelopes(readings: Sequence[Reading]) -> Figure:
+    instruments = _by_instrument(readings)
+    figure, grid = style.figure(
+        len(instruments), 3, height=0.6 + 2.4 * len(instruments), sharey="row", squeeze=False
+    )
+    for row, (instrument, own) in zip(grid, instruments.items(), strict=True):
+        curves = {cell: _relative(seeds) for cell, seeds in _by_cell(own).items()}
+        for ax, (law, title) in zip(row, _LAWS.items(), strict=True):
+            for cell, (lags, seeds) in curves.items():
+                if len(lags) >= FEWEST_LAGS:
+                    _envelope(ax, lags, seeds, style.CELLS[cell], law)
+            if law != "exponential" and ax.lines:
                 style.log_axis(ax, "x")
-            else:
-                ax.set_xlim(0, 1.03 * results.max_lag)
-            ax.set(title=f"{name}: {_ENVELOPES[instrument]}", xlabel="Lag $\\ell$")
-        row[0].set_ylabel("Relative to the first lag")
+            ax.set(title=title, xlabel="Lag $\\ell$")
+        marks.log_range(row[0], [f for _, seeds in curves.values() for f in seeds.flat], decades=_DECADES)
+        row[0].set_ylabel(f"{_ENVELOPES[instrument]}, relative")
+    cell_legend(figure, more={"fit": {"color": style.INK, **_FIT}})
+    return figure
+
+
+def _relative(seeds: Sequence[Reading]) -> tuple[Array, Array]:
+    """The lags that all seeds have, and each seed's envelope there over its first value."""
+    lags = sorted(set.intersection(*(set(each.lags) for each in seeds)))
+    values = np.array([[each.envelope[each.lags.index(lag)] for lag in lags] for each in seeds])
+    return np.array(lags, dtype=float), values / values[:, :1]
+
+
+def _envelope(ax: Axes, lags: Array, seeds: Array, look: style.Look, law: str) -> None:
+    mean = np.exp(np.log(seeds).mean(0))
+    ax.fill_between(lags, seeds.min(0), seeds.max(0), color=look.colour, alpha=0.15, linewidth=0)
+    ax.plot(lags, mean, color=look.colour, linewidth=1.2, marker=look.marker, markersize=3.2, markevery=0.25)
+    ax.plot(lags, fit_laws(lags, mean)[law].fitted, color=look.colour, **_FIT)
+
+
+def spectra(readings: Sequence[Reading]) -> Figure:
+    instruments = _by_instrument(readings)
+    figure, grid = style.figure(
+        len(instruments), 3, height=0.6 + 2.2 * len(instruments), sharex="col", sharey="col", squeeze=False
+    )
+    every = [scale for reading in readings for scale in reading.time_scales] or [1.0]
+    bins = np.geomspace(min(every) / 1.1, max(every) * 1.1, 36)
+    for (counts, above, decay), (instrument, own) in zip(grid, instruments.items(), strict=True):
+        for cell, seeds in _by_cell(own).items():
+            look, scales = style.CELLS[cell], np.sort([s for each in seeds for s in each.time_scales])
+            if len(scales):
+                counts.stairs(
+                    np.histogram(scales, bins)[0] / len(scales), bins, color=look.colour, linewidth=1.1
+                )
+                above.step(
+                    scales, np.linspace(1, 0, len(scales), endpoint=False), color=look.colour, linewidth=1.1
+                )
+            decay.plot(
+                [r.spread for r in seeds],
+                [r.decay_length for r in seeds],
+                **marks.dots(look.colour, look.marker),
+            )
+        counts.set(
+            title=_ENVELOPES[instrument], xlabel="Time scale $\\tau$ (steps)", ylabel="Share of the units"
+        )
+        above.set(xlabel="Time scale $\\tau$ (steps)", ylabel="Share at least as slow")
+        decay.set(xlabel="Standard deviation of $\\ln\\tau$", ylabel=_DECAY)
+    for ax, which in zip(grid[0], ("x", "xy", "y"), strict=True):
+        style.log_axis(ax, which)
     cell_legend(figure)
     return figure
 
 
-def windows(results: Results) -> Figure:
-    figure, grid = style.figure(2, 2, height=5, sharey=True)
-    by_instrument = {
-        name: {cell: [r.windows for r in _select(results, name) if r.cell == cell] for cell in PAPER_CELLS}
-        for name in INSTRUMENTS
-    }
-    panels = {
-        f"Paper's estimator, threshold {EARLIER_THRESHOLD:g}": {
-            c: [w] for c, w in results.earlier_windows.items()
-        },
-        f"Paper's estimator, threshold {LATEST_THRESHOLD:g}": by_instrument["paper"],
-        "Predicted from the exact envelope": by_instrument["exact"],
-        "Measured with a planted dependency": by_instrument["planted"],
-    }
-    for ax, (title, cells) in zip(grid.flat, panels.items(), strict=True):
+def windows(readings: Sequence[Reading], max_lag: int) -> Figure:
+    instruments = _by_instrument(readings)
+    figure, (row,) = style.figure(1, len(instruments), height=3.1, squeeze=False)
+    for ax, (instrument, own) in zip(row, instruments.items(), strict=True):
+        cells, top = _by_cell(own), own[0].max_lag or max_lag
         for (cell, seeds), shift in zip(cells.items(), shifts(len(cells)), strict=True):
-            window_curve(ax, seeds, style.CELLS[cell], shift=shift, top=results.max_lag)
-        window_axes(
-            ax, (row.n for seeds in cells.values() for seed in seeds for row in seed), results.max_lag
-        )
-        ax.set_title(title)
-    figure.supylabel(WINDOW)
+            window_curve(ax, [each.windows for each in seeds], style.CELLS[cell], shift=shift, top=top)
+        window_axes(ax, (window.n for window in own[0].windows), top)
+        ax.set_title(INSTRUMENTS[instrument])
+    row[0].set_ylabel(WINDOW)
     cell_legend(figure, bounds=True)
     return figure
 
 
-def spectra(results: Results) -> Figure:
-    figure, grid = style.figure(2, 3, height=4.6, sharex=True)
-    for (upper, lower), instrument in zip(grid.T, INSTRUMENTS, strict=True):
-        readings = _select(results, instrument)
-        _scatter(upper, readings, lambda r: (r.spread, r.decay_length))
-        _scatter(lower, readings, lambda r: (r.spread, r.windows[-1].lag), bounds=True)
-        upper.set_title(_TITLES[instrument])
-        lower.set_ylim(-0.04 * results.max_lag, 1.06 * results.max_lag)
-        lower.set_xlabel("Standard deviation of $\\ln\\tau$")
-        lower.set_ylabel(f"Window at $N$ = {max((r.windows[-1].n for r in readings), default=0):,}")
-    grid[0, 0].set_ylabel(_DECAY)
-    cell_legend(figure, bounds=True)
-    return figure
-
-
-def tail_indices(results: Results) -> Figure:
-    figure, row = style.figure(1, 3, sharey=True)
-    for ax, instrument in zip(row, INSTRUMENTS, strict=True):
-        _scatter(ax, _select(results, instrument), lambda r: (r.decay_length, r.alpha))
-        ax.set(title=_TITLES[instrument], xlabel=_DECAY)
+def tail_indices(readings: Sequence[Reading]) -> Figure:
+    instruments, by_lag = _by_instrument(readings), any(reading.alphas for reading in readings)
+    figure, (row,) = style.figure(1, len(instruments) + by_lag, sharey=True, squeeze=False)
+    for ax, (instrument, own) in zip(row[int(by_lag) :], instruments.items(), strict=True):
+        for reading in own:
+            look = style.CELLS[reading.cell]
+            ax.plot(
+                *style.floats([reading.decay_length, reading.alpha]), **marks.dots(look.colour, look.marker)
+            )
+        ax.set(title=INSTRUMENTS[instrument], xlabel=_DECAY)
+        if any(reading.decay_length for reading in own):
+            style.log_axis(ax, "x")
+    if by_lag:
+        for cell, seeds in _by_cell(instruments["paper"]).items():
+            alphas = np.sort([alpha for each in seeds for alpha in each.alphas])
+            row[0].plot(np.linspace(0, 1, len(alphas)), alphas, color=style.CELLS[cell].colour)
+        row[0].set(title="Paper's estimator, by lag", xlabel="Share of lags with a smaller $\\alpha$")
     row[0].set_ylabel("Tail index $\\alpha$ of the noise")
     cell_legend(figure)
     return figure
 
 
-def scaling(results: Results) -> Figure:
-    figure, row = style.figure(1, 3, height=3)
-    titles = ("Paper's $N$, paper's $f$", "Measured $N$, exact $f$", "Measured $N$, paper's $f$")
-    for ax, instrument, title in zip(row, INSTRUMENTS, titles, strict=True):
-        for reading in _select(results, instrument):
+def scaling(readings: Sequence[Reading]) -> Figure:
+    instruments = _by_instrument(readings)
+    figure, (row,) = style.figure(1, len(instruments), height=3, squeeze=False)
+    for ax, (instrument, own) in zip(row, instruments.items(), strict=True):
+        for reading in own:
             if reading.scaling.slope is not None:
                 x, y = np.array(reading.scaling.predictor), np.log(reading.scaling.required)
-                look = _look(reading)
+                look = style.CELLS[reading.cell]
                 ax.plot(x - x.mean(), y - y.mean(), **marks.dots(look.colour, look.marker, size=3.2))
         if np.ptp(ax.get_xlim()) > 60:  # One fast envelope would squeeze all the others into a line.
             ax.set_xscale("symlog", linthresh=10, linscale=1.25)
             ax.xaxis.set_major_formatter("{x:g}")
         ends = np.clip(ax.get_ylim(), -10, 10)
         ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--", scaley=False)
-        ax.set(title=title, xlabel="$-\\kappa\\,\\ln f(\\ell)$, centred")
+        ax.set(title=INSTRUMENTS[instrument], xlabel="$-\\kappa\\,\\ln f(\\ell)$, centred")
     row[0].set_ylabel("$\\ln N(\\ell)$, centred")
-    cell_legend(figure)
+    cell_legend(figure, more={"slope 1": {"color": style.INK, "linewidth": 0.8, "linestyle": "--"}})
     return figure
 
 
-def _select(results: Results, instrument: str, optimizer: str = "adamw") -> list[Reading]:
-    return [r for r in results.readings if (r.instrument, r.optimizer) == (instrument, optimizer)]
+def _by_instrument(readings: Sequence[Reading]) -> dict[str, list[Reading]]:
+    return {name: own for name in INSTRUMENTS if (own := [r for r in readings if r.instrument == name])}
 
 
-def _look(reading: Reading) -> style.Look:
-    return style.CELLS[reading.cell]
-
-
-def _scatter(
-    ax: Axes,
-    readings: list[Reading],
-    point: Callable[[Reading], tuple[float | None, float | None]],
-    *,
-    bounds: bool = False,
-) -> None:
-    for reading in readings:
-        marker = "^" if bounds and reading.windows[-1].status == Status.AT_LEAST else _look(reading).marker
-        ax.plot(*style.floats(point(reading)), **marks.dots(_look(reading).colour, marker))
+def _by_cell(readings: Sequence[Reading]) -> dict[str, list[Reading]]:
+    return {cell: own for cell in PAPER_CELLS if (own := [r for r in readings if r.cell == cell])}

@@ -11,14 +11,24 @@ from ....figures.core import layout, marks, style
 from ....records.audit.aggregate import over_seeds
 from ....records.audit.parts import Window, bounded
 
+INSTRUMENTS = {
+    "paper": "Paper's estimator",
+    "audit": "Planted dependency",
+    "exact": "Exact envelope",
+    "planted": "Planted dependency",
+}
+"""The title of each. Summaries of version 0.1 have the last two in place of the second."""
+
 
 def entries(looks: Iterable[style.Look]) -> dict[str, dict[str, Any]]:
     return {look.name: marks.dots(look.colour, look.marker) for look in looks}
 
 
-def cell_legend(figure: Figure, *, bounds: bool = False) -> None:
+def cell_legend(
+    figure: Figure, *, bounds: bool = False, more: dict[str, dict[str, Any]] | None = None
+) -> None:
     bound = {"lower bound": marks.dots(style.INK, "^")} if bounds else {}
-    layout.legend(figure, entries(style.CELLS[cell] for cell in PAPER_CELLS) | bound)
+    layout.legend(figure, entries(style.CELLS[cell] for cell in PAPER_CELLS) | bound | (more or {}))
 
 
 def window_curve(

@@ -1,4 +1,6 @@
-"""Real gradients under stable label noise, and on targets that are nothing but noise."""
+"""Real gradients under stable label noise, and where their mean is 0."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,8 +8,9 @@ from matplotlib.figure import Figure
 
 from ....figures.audit.windows import WINDOW
 from ....figures.core import layout, marks, style
-from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, NoiseCase, Results
-from .common import entries, shifts, window_axes, window_curve
+from ..results import NoiseCase, Results
+from ..setups import SETUPS
+from .common import cell_legend, entries, shifts, window_axes, window_curve
 
 
 def heavy_tails(results: Results) -> Figure:
@@ -46,26 +49,18 @@ def _exponents(ax: Axes, cases: list[NoiseCase], looks: dict[float, style.Look])
 
 
 def null(results: Results) -> Figure:
-    figure, row = style.figure(1, 2, sharey=True)
-    shown = [EARLIER_THRESHOLD, LATEST_THRESHOLD]
-    for ax, stage, title in zip(
-        row, ("untrained", "trained"), ("Untrained", "Trained on noise"), strict=True
-    ):
-        for run in results.nulls:
-            statistic, look = getattr(run, stage), style.CELLS[run.cell]
-            values = style.positive(statistic.strength(results.null_n))
-            ax.plot(
-                statistic.lags, values, color=look.colour, marker=look.marker, markersize=3.5, linewidth=0.9
-            )
+    figure, row = style.figure(1, len(SETUPS))
+    threshold: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
+    for ax, (name, setup) in zip(row, SETUPS.items(), strict=True):
+        estimator = setup.estimator
+        shown = [estimator.threshold]
+        for net in (each for each in results.probed if each.setup == name):
+            values = style.positive(net.statistics.null.strength(estimator.largest_n))
+            ax.plot(net.statistics.null.lags, values, color=style.CELLS[net.cell].colour, linewidth=0.7)
             shown.extend(values)
-        for threshold, pattern in ((LATEST_THRESHOLD, "--"), (EARLIER_THRESHOLD, ":")):
-            ax.axhline(threshold, color=style.INK, linewidth=0.9, linestyle=pattern)
-        ax.set(title=title, xlabel="Lag $\\ell$")
-    marks.log_range(row[0], shown)
+        ax.axhline(estimator.threshold, **threshold)
+        marks.log_range(ax, shown, decades=4)
+        ax.set(title=f"His {name} estimator, $N$ = {estimator.largest_n:,}", xlabel="Lag $\\ell$")
     row[0].set_ylabel("$|\\bar\\psi|\\,N^{1/\\kappa}/\\sigma$")
-    thresholds = {
-        f"threshold {threshold:g}": {"color": style.INK, "linewidth": 0.9, "linestyle": pattern}
-        for threshold, pattern in ((LATEST_THRESHOLD, "--"), (EARLIER_THRESHOLD, ":"))
-    }
-    layout.legend(figure, entries(style.CELLS[run.cell] for run in results.nulls) | thresholds)
+    cell_legend(figure, more={"threshold": threshold})
     return figure

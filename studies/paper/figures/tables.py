@@ -1,16 +1,29 @@
 """The tables of `study paper`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
 from ....figures.report.page import ReportTable
-from ..results import EARLIER_THRESHOLD, LATEST_THRESHOLD, Results
+from ..results import PaperClaim, Results
+from ..setups import SETUPS
+
+
+def claims(judged: Sequence[PaperClaim]) -> ReportTable:
+    columns = ["claim", "reproduces", "carries_over", "paper", "measured", "criterion"]
+    frame = pd.DataFrame(map(asdict, judged), columns=columns).rename(
+        columns={"carries_over": "carries over"}
+    )
+    return ReportTable(
+        "claims", frame, "Both verdicts are computed from this run, by the criterion in their row."
+    )
 
 
 def verdicts(results: Results) -> ReportTable:
     rows = [{"claim": number, **each} for number, each in enumerate(results.verdicts, 1)]
-    return ReportTable("verdicts", pd.DataFrame(rows), "Each claim under each instrument that decides it.")
+    return ReportTable("verdicts", pd.DataFrame(rows), "The verdicts from which each claim's are made.")
 
 
 def checks(results: Results) -> ReportTable:
@@ -19,11 +32,23 @@ def checks(results: Results) -> ReportTable:
 
 
 def readings(results: Results) -> ReportTable:
-    names = ("cell", "optimizer", "seed", "instrument", "shape", "decay_length", "spread", "alpha")
+    names = (
+        "setup",
+        "cell",
+        "optimizer",
+        "seed",
+        "explained",
+        "instrument",
+        "shape",
+        "decay_length",
+        "spread",
+        "alpha",
+    )
     rows = [
         {name: getattr(reading, name) for name in names}
         | {"slope": reading.scaling.slope}
-        | {name: getattr(reading.windows[-1], name) for name in ("n", "lag", "status")}
+        | {f"R² {name}": value for name, value in reading.r2.items()}
+        | {name: getattr(last, name) for last in reading.windows[-1:] for name in ("n", "lag", "status")}
         for reading in results.readings
     ]
     return ReportTable(
@@ -44,54 +69,63 @@ def tails(results: Results) -> ReportTable:
     return ReportTable("heavy-tails", pd.DataFrame(rows), "The windows under each label noise.", folded=True)
 
 
-def predictors(results: Results) -> ReportTable:
+def learnt(results: Results) -> ReportTable:
     rows = [
-        {
-            "predictor": each.name,
-            "bar": each.bar,
-            "held-out tasks": len(each.tested_on),
-            "development": each.development.accuracy,
-            "held out": each.held_out.accuracy,
-            **{name.replace("_", " "): count for name, count in asdict(each.held_out).items()},
-            **{f"task {task}": score.accuracy for task, score in each.by_task.items()},
+        {"cell": each.run.cell, "seed": each.run.seed, "n": each.run.window.n}
+        | {"learnt": each.run.window.lag, "status": each.run.window.status, "limited by": each.run.limited_by}
+        | {
+            f"{name} {part}": getattr(window, part)
+            for name, window in each.detected.items()
+            for part in ("lag", "status")
         }
-        for each in results.predictors
+        for each in results.learnt
     ]
-    caption = (
-        "Balanced accuracies, where guessing gets 0.5. The counts are of the lags of its held-out tasks."
-    )
-    return ReportTable("predictors", pd.DataFrame(rows), caption)
+    return ReportTable("learnt-windows", pd.DataFrame(rows), "Learnt and detected windows.", folded=True)
 
 
-def lags(results: Results) -> ReportTable:
-    names = ("lag", "weight", "share", "initial margin", "early margin", "best step's share")
-    rows = [
-        {"task": run.task, "held out": run.held_out, "cell": run.cell, "seed": run.seed, "n": run.n}
-        | dict(zip(names, values, strict=True))
-        for run in results.learning
-        for values in zip(run.lags, run.weights, run.shares, run.initial, run.early, run.focus, strict=True)
-    ]
-    caption = "Each lag of each net. The margins are those of one sequence, and grow as √N."
-    return ReportTable("learnt-lags", pd.DataFrame(rows), caption, folded=True)
+def statistics(results: Results) -> ReportTable:
+    rows = []
+    for net in results.probed:
+        n = SETUPS[net.setup].estimator.largest_n
+        for targets, statistic in vars(net.statistics).items():
+            window = statistic.window(n)
+            floored = [
+                lag
+                for lag, scale in zip(statistic.lags, statistic.scale, strict=True)
+                if scale <= statistic.floor
+            ]
+            rows.append(
+                {"setup": net.setup, "cell": net.cell, "seed": net.seed, "targets": targets}
+                | {"alpha": statistic.median_alpha, "n": n, "lag": window.lag, "status": window.status}
+                | {"first lag under the floor": min(floored, default=None)}
+            )
+    caption = "The paper's estimator on the task's targets, with stable noise in them, and under the null."
+    return ReportTable("paper-estimator", pd.DataFrame(rows), caption, folded=True)
 
 
 def nulls(results: Results) -> ReportTable:
     rows = [
         {
             "cell": run.cell,
-            **{
-                f"paper's window, {stage}, threshold {bar:g}": str(
-                    getattr(run, stage).window(results.null_n, bar)
-                )
-                for bar in (EARLIER_THRESHOLD, LATEST_THRESHOLD)
-                for stage in ("untrained", "trained")
-            },
             f"planted window at N = {run.planted.n}": str(run.planted),
             "alarms with nothing planted": run.alarms,
             "tests": run.tests,
-            "window without memory": run.memoryless.lag,
+            f"window without memory at N = {run.memoryless.n:,}": run.memoryless.lag,
         }
         for run in results.nulls
     ]
-    caption = f"Targets of pure noise. The paper's windows, and the one without memory, are at N = {results.null_n:,}."
-    return ReportTable("null", pd.DataFrame(rows), caption)
+    return ReportTable("null", pd.DataFrame(rows), "The planted dependency on targets of pure noise.")
+
+
+def superseded(stored: Mapping[str, Any]) -> list[ReportTable]:
+    """The parts of a summary of version 0.1 that the study no longer measures."""
+    windows = [{"cell": cell, **row} for cell, rows in stored["earlier_windows"].items() for row in rows]
+    parts = {
+        "predictors": (stored["predictors"], "Predictors of which lags are learnt."),
+        "learnt-lags": (stored["learning"], "The share of each lag that each net learnt."),
+        "earlier-windows": (windows, "The windows of the paper instrument at a threshold of 0.1."),
+        "null-statistics": (stored["nulls"], "The paper instrument on targets of pure noise."),
+    }
+    return [
+        ReportTable(name, pd.json_normalize(rows), text, folded=True) for name, (rows, text) in parts.items()
+    ]

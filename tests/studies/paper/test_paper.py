@@ -14,8 +14,11 @@ from learnwindow.studies.engine import jobs
 from learnwindow.studies.engine.named import run_study
 from learnwindow.studies.paper.plan import SIZES
 from learnwindow.studies.paper.planted_stream import Fresh
-from learnwindow.studies.paper.results import INSTRUMENTS, Results
+from learnwindow.studies.paper.results import Results
+from learnwindow.studies.paper.setups import SETUPS
 from learnwindow.studies.paper.study import list_jobs
+from learnwindow.studies.sweep.config import load_config
+from learnwindow.studies.sweep.jobs import build
 
 
 @pytest.fixture(scope="module")
@@ -28,12 +31,18 @@ def results(smoke):
     return parse(smoke.summary["results"], Results)
 
 
-def test_nine_claims_are_judged_and_drawn(smoke, results, shown_figures):
+def test_nine_claims_get_two_verdicts_and_the_papers_figures(smoke, results, shown_figures):
     claims = smoke.summary["claims"]
     assert [claim["claim"].split(".")[0] for claim in claims] == list("123456789")
     assert all(claim["criterion"] and claim["measured"] for claim in claims)
-    assert all(tuple(verdicts) == INSTRUMENTS for verdicts in results.verdicts[:7])
-    evidence = {"envelopes", "windows", "spectra", "tail-indices", "heavy-tails", "null", "predictions"}
+    assert all(claim["verdict"] == claim["reproduces"] and claim["carries_over"] for claim in claims)
+    assert set(results.verdicts[0]) == {
+        f"{q}: {name}" for q in ("reproduces", "carries over") for name in SETUPS
+    }
+    evidence = {
+        f"{name}-{kind}" for name in SETUPS for kind in ("envelopes", "spectra", "windows", "tail-indices")
+    }
+    evidence |= {"latest-envelopes-sgd", "heavy-tails", "null", "learnt-windows"}
     assert evidence <= shown_figures(smoke.report.parent)
 
 
@@ -50,7 +59,7 @@ def test_a_fixed_gate_under_sgd_decays_at_about_its_retention(results):
         r for r in results.readings if (r.cell, r.optimizer, r.instrument) == ("const", "sgd", "paper")
     )
     assert reading.shape == "exponential"
-    assert reading.decay_length == pytest.approx(-1 / np.log(0.7), rel=0.3)
+    assert reading.decay_length == pytest.approx(-1 / np.log(0.95**32), rel=0.3)
 
 
 def test_stable_label_noise_reaches_the_gradients_and_clipping_removes_it(results):
@@ -62,30 +71,72 @@ def test_stable_label_noise_reaches_the_gradients_and_clipping_removes_it(result
     assert cases[1.4, True].exponent == pytest.approx(0.5, abs=0.06)
 
 
-def test_pure_noise_fools_the_papers_estimator_but_not_the_planted_test(results):
+def test_with_nothing_to_find_the_first_estimator_detects_and_the_planted_test_does_not(results):
+    assert all(net.statistics.null.window(12_800).lag for net in results.probed if net.setup == "first")
     (run,) = results.nulls
-    assert run.trained.window(8000, threshold=0.1).lag > 0
     assert run.tests > 0
     assert run.alarms <= 0.1 * run.tests
     assert run.memoryless.status == "none"
 
 
-def test_full_is_the_papers_configuration():
-    groups = list_jobs(SIZES["full"], seed=0)
-    trials = [job.settings.trial for job in groups["cells"]]
-    assert len({(trial.cell, trial.optimizer, trial.seed) for trial in trials}) == 5 * 2 * 5
-    for trial in trials:
-        source, training = trial.source, trial.training
-        assert (source.length, source.task.input_size, trial.net.hidden_size) == (1024, 16, 128)
-        assert (source.train_size, source.audit_sequences, source.max_lag) == (8000, 8000, 256)
-        assert (training.steps, training.batch_size, trial.net.layer_norm) == (750 * 16, 512, True)
-    assert groups["learning"][0].settings.trial.source.task.lags == (32, 64, 128, 192, 256)
+def test_full_has_the_papers_two_setups():
+    def size(settings):
+        trial, estimator = settings.trial, settings.estimator
+        task, training = trial.source.task, trial.training
+        net = (
+            trial.net.hidden_size,
+            trial.source.length,
+            training.batch_size,
+            training.learning_rate[trial.optimizer],
+        )
+        return (
+            *net,
+            training.keep_best,
+            estimator.sequences,
+            len(estimator.lags(task.lags[-1])),
+            estimator.sizes[-1],
+        )
+
+    jobs = list_jobs(SIZES["full"], seed=0)["cells"]
+    assert len(jobs) == 5 * 3 * 5
+    assert {size(job.settings) for job in jobs} == {
+        (128, 1024, 512, 1e-3, False, 8000, 128, 12_800),
+        (256, 1536, 384, 2e-4, True, 12_000, 192, 25_600),
+    }
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("setup", SETUPS)
+def test_every_size_keeps_the_lags_in_units_of_the_initial_time_scale(size, setup):
+    def proportions(config):
+        return np.log(config.net.retention) * np.array([*config.task.lags, config.task.length])
+
+    his, ours = load_config(f"paper-{setup}"), SIZES[size].setup_config(setup)
+    np.testing.assert_allclose(proportions(ours), proportions(his), rtol=1e-3)
+    assert (ours.task.weights, ours.task.noise) == (his.task.weights, his.task.noise)
+    if size == "quick":
+        assert ours == load_config(f"paper-{setup}-small")
+
+
+def test_each_setup_starts_its_gates_as_the_paper_does():
+    x = torch.randn(64, 1, 16, generator=torch.Generator().manual_seed(0))
+    found = {}
+    for setup in SETUPS:
+        for trial in SIZES["full"].cell_trials(setup, seed=0)[:5]:
+            cell = build(trial, torch.device("cpu"))[0].cell
+            gate = next(iter(cell.gates(x[:, 0], cell.initial_state(x)).values())).detach()
+            found[setup, trial.cell] = round(float(gate.mean()), 2), bool(gate.std() > 0.01)
+    halves = {("first", "gru"): (0.5, True), ("first", "lstm"): (0.5, True), ("latest", "lstm"): (0.5, False)}
+    assert found == dict.fromkeys(found, (0.05, False)) | halves
 
 
 def test_laptop_enlarges_only_the_nets_that_compare_the_cells():
     groups = list_jobs(SIZES["laptop"], seed=0)
-    units = {name: {job.settings.trial.net.hidden_size for job in jobs} for name, jobs in groups.items()}
-    assert units == {"cells": {64}, "tails": {32}, "nulls": {32}, "learning": {32}}
+    units = {
+        name: {getattr(job.settings, "trial", job.settings).net.hidden_size for job in jobs}
+        for name, jobs in groups.items()
+    }
+    assert units == {"cells": {64}, "tails": {32}, "nulls": {32}, "learning": {64}}
     with pytest.raises(ValueError, match="smoke, quick, full, got 'laptop'"):
         run_study("memory", size="laptop")
 
@@ -95,8 +146,8 @@ def test_plans_have_distinct_keys_and_a_quarter_of_their_largest_n(size):
     plan = SIZES[size]
     keys = [job.key for seed in (0, 1) for group in list_jobs(plan, seed).values() for job in group]
     assert len(set(keys)) == len(keys)
-    assert max(plan.n) // 4 in plan.n
-    assert {task.held_out for task in plan.tasks} == {False, True}
+    for setup in SETUPS:
+        assert max(sizes := plan.setup_config(setup).audit.n) // 4 in sizes
 
 
 def test_streams_are_lazy_and_never_repeat_a_sequence():
