@@ -84,16 +84,16 @@ def cell_checks(readings: Sequence[Reading]) -> list[Check]:
     return checks
 
 
-def convolved_check(runs: Sequence[CellRun], setup: str) -> Check:
-    """The law of claim 7 with f∗f for f, since a recurrent weight acts at every step between cause and effect."""
+def paired_check(runs: Sequence[CellRun], setup: str) -> Check:
+    """The law of claim 7 with the envelope taken in weight space, as the audit's paired probes give it."""
     slopes: dict[int, list[float]] = {run.seed: [] for run in runs}
     for run in runs:
-        envelope = run.audit.envelope.convolved if (run.setup, run.optimizer) == (setup, "adamw") else None
+        envelope = run.audit.envelope.paired if (run.setup, run.optimizer) == (setup, "adamw") else None
         if envelope and (slope := measured_scaling(run, envelope).slope):
             slopes[run.seed].append(slope)
     medians = [float(np.median(each)) if each else None for each in slopes.values()]
     outcomes = [None if median is None else _near_one(median) for median in medians]
-    part, measured = "with f∗f for f, the slope is 1", f"slope {median_text(medians)}"
+    part, measured = "with the paired envelope for f, the slope is 1", f"slope {median_text(medians)}"
     return check(7, part, setup, "audit", outcomes, measured, decisive=False)
 
 
