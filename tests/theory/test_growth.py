@@ -1,0 +1,98 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from learnwindow import theory
+
+N = np.logspace(2, 6, 9)
+# At α = 2 the threshold is D/√N.
+D = 2 * math.sqrt(2) * stats.norm.isf(0.05)
+LAWS = {
+    "exponential": (theory.Exponential(math.exp(-1 / 20)), {"intercept": -20 * math.log(D), "slope": 10}),
+    "polynomial": (theory.Polynomial(1.25), {"factor": D**-0.8, "exponent": 0.4}),
+    "logarithmic": (theory.Logarithmic(), {"factor": 1 / D, "exponent": 0.5}),
+}
+
+
+def test_several_n_give_a_window_each():
+    f = theory.Exponential(0.95)
+    assert theory.window(f, N, alpha=1.5) == tuple(theory.window(f, n, alpha=1.5) for n in N)
+    assert theory.window(f, [10**400], alpha=2)[0].lag == theory.window(f, 10**400, alpha=2).lag
+    with pytest.raises(ValueError, match="at least 1"):
+        theory.window(f, [10, 0], alpha=2)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_four_decades_give_the_regime_and_its_parameters(name):
+    envelope, truth = LAWS[name]
+    windows = theory.window(envelope, N, alpha=2)
+    fit = theory.fit_windows(N, windows)
+    assert fit.name == name == next(iter(fit.laws)) and name in str(fit)
+    law = fit.laws[name]
+    assert all(law.low[key] < value < law.high[key] for key, value in truth.items())
+    assert law.parameters == pytest.approx(truth, rel=0.1)
+    assert np.log1p(law(N)) == pytest.approx(np.log1p([each.unrounded for each in windows]), rel=0.05)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_a_narrow_range_cannot_tell(name):
+    n = np.geomspace(1e4, 5e4, 8)
+    fit = theory.fit_windows(n, theory.window(LAWS[name][0], n, alpha=2))
+    assert fit.name is None and "can't tell" in fit.statement
+
+
+def test_zeros_and_lower_bounds_do_not_bend_the_law():
+    n, lags = np.logspace(0, 8, 17), np.arange(1, 65)
+    windows = theory.window(theory.Tabulated(lags, 1 / lags), n, alpha=2)
+    assert (windows[0].lag, windows[-4].status) == (0, "at_least")
+    fit = theory.fit_windows(n, windows)
+    assert fit.name == "polynomial"
+    assert fit.laws[fit.name].parameters["exponent"] == pytest.approx(0.5, abs=0.02)
+    assert theory.fit_windows(n, [each.lag for each in windows]).name != "polynomial"
+
+
+def test_where_rounding_is_negligible_the_intervals_are_those_of_least_squares():
+    lags = np.floor(1e7 * N**0.4 * np.random.default_rng(0).lognormal(0, 0.2, N.size))
+    law, line = theory.fit_windows(N, lags).laws["polynomial"], stats.linregress(np.log(N), np.log(lags))
+    margins = np.array([-1, 0, 1]) * stats.t.isf(0.025, N.size - 2)
+    found = {key: [law.low[key], law.parameters[key], law.high[key]] for key in law.low}
+    assert found["exponent"] == pytest.approx(line.slope + margins * line.stderr, rel=1e-3)
+    assert np.log(found["factor"]) == pytest.approx(
+        line.intercept + margins * line.intercept_stderr, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("lags", "reason"),
+    [
+        ([0] * 9, "3 different lengths"),
+        ([7] * 9, "3 different lengths"),
+        ([9, 11, 10, 12, 9, 10, 11, 9, 10], "don't clearly grow"),
+        ([90, 80, 70, 60, 50, 40, 30, 20, 10], "don't clearly grow"),
+        ([10, 35, 55, 70, 82, 90, 95, 98, 99], "No one regime"),
+        ([20, 20, 21, 21, 22, 22, 23, 23, 24], "not clearly better"),
+    ],
+)
+def test_no_regime_is_named_without_evidence(lags, reason):
+    fit = theory.fit_windows(N, lags)
+    assert fit.name is None and reason in fit.statement
+
+
+@pytest.mark.parametrize(
+    ("n", "lags", "options", "message"),
+    [
+        ([1, 2], [1], {}, "one length"),
+        ([], [], {}, "one length"),
+        (5, 5, {}, "two lists"),
+        ([1, 2], ["a", "b"], {}, "two lists"),
+        ([0, 2], [1, 2], {}, "at least 1"),
+        ([1, 2], [1, 2.5], {}, "whole number"),
+        ([1, 2], [1, math.nan], {}, "whole number"),
+        ([1, 2], [1, 2], {"at_least": ["no", "yes"]}, "True or False"),
+    ],
+)
+def test_bad_windows_get_one_clear_error(n, lags, options, message):
+    with pytest.raises(ValueError, match=message):
+        theory.fit_windows(n, lags, **options)
