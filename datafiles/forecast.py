@@ -88,7 +88,7 @@ def make_forecast(
 
     kept, skipped = _usable_columns(series, train_end)
     scaled = _standardise(series.values[:, kept], train_end)
-    inputs, target = _carry_forward(scaled), scaled[:, :1]
+    inputs, target = carry_forward(scaled), scaled[:, :1]
 
     def windows(start: int, stop: int, stride: int) -> ForecastWindows:
         pair = inputs[start : stop - horizon], target[start + horizon : stop]
@@ -140,7 +140,7 @@ def disjoint_windows(
     centre, spread = np.nanmean(table, axis=0), np.nanstd(table, axis=0)
     table = (table - centre) / (np.where(spread > 0, spread, 1) if standardise else 1)
     offset = np.zeros_like(centre) if standardise else centre
-    inputs = (_carry_forward(table[:, :-1]) + offset[:-1])[: count * length]
+    inputs = (carry_forward(table[:, :-1]) + offset[:-1])[: count * length]
     targets = (table[:, -1] + offset[-1])[1 : count * length + 1]
     return ForecastWindows(
         *(part.reshape(count, length, -1).astype(np.float32) for part in (inputs, targets))
@@ -213,7 +213,7 @@ def _standardise(values: np.ndarray, train_end: int) -> np.ndarray:
     return values.astype(np.float32, order="C")
 
 
-def _carry_forward(scaled: np.ndarray) -> np.ndarray:
+def carry_forward(scaled: np.ndarray) -> np.ndarray:
     """Fill each hole with the last value before it, or with 0, the training mean, where there is none."""
     filled = scaled.copy()
     steps = np.arange(len(scaled))
