@@ -24,12 +24,20 @@ def audit(
         str | None, typer.Option(help="For a series: the model's inputs, in order. By default the target.")
     ] = None,
     length: Annotated[int | None, typer.Option(help="For a series: the rows in a window.")] = None,
+    horizon: Annotated[
+        int | None,
+        typer.Option(help="For a series: the rows ahead, with one output for the last or one for each."),
+    ] = None,
     standardise: Annotated[
         bool, typer.Option("--standardise", help="For a series: give each column mean 0 and variance 1.")
     ] = False,
     batch_first: Annotated[
         bool, typer.Option("--batch-first/--time-first", help="Which axis the model takes first.")
     ] = True,
+    channels_first: Annotated[
+        bool | None,
+        typer.Option("--channels-first/--channels-last", help="Whether the channels come before time."),
+    ] = None,
     max_lag: Annotated[int | None, typer.Option(help="The largest lag to probe.")] = None,
     n: Annotated[str | None, typer.Option(help="Sample sizes separated by commas.")] = None,
     strength: Annotated[
@@ -64,6 +72,8 @@ def audit(
         bias=bias,
         seed=seed,
         time=time,
+        horizon=horizon,
+        channels_first=channels_first,
     )
     # Whatever the user's own code prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), progress_bars() as progress:

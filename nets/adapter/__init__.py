@@ -8,8 +8,10 @@ A feature takes a model through these steps, and then sees batch-first tensors w
         adapter = ModelAdapter(model, sequences, batch_first=batch_first)  # or adapt(model, inputs, ...)
         check_model(adapter)                                               # model_checks.py
         for batch in sequences.batches(64, per_step=adapter.per_step):
-            outputs = adapter.outputs(batch.inputs, batch.lengths)
+            outputs = adapter.outputs(batch.inputs, batch.lengths, batch.side)
 
+`Sequences` reads the data through `unpacking` (which part of a batch is what) and `layout` (where time is), into
+`batches`. `ModelAdapter` learns the model's conventions through `calling` (its signature) and `axes` (its output).
 `states` reads the model's state, and `unrolling` puts it in the graph. `losses` and `rates` interpret the user's
 loss and optimizer, and `loading` reads a model from files.
 """

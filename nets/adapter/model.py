@@ -1,8 +1,5 @@
 """Calling a user's model by its own conventions, with batch-first tensors on both sides."""
 
-import inspect
-import re
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -11,14 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import pack_padded_sequence
 
+from .axes import FAILURES, check_time_axis, output_axes
+from .batches import Key, SideInputs
+from .calling import conventions, first_tensor
+from .layout import Layout, pad_time
 from .preserving import preserved
 from .rates import trained_parameters
-from .sequences import Sequences, pad_time
-
-_FAILURES = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
-_STATE_NAMES = re.compile(r"(\w*_)?(hidden|hiddens|states?|hx|hc|h|h_?0)(_\w*)?")
+from .sequences import Sequences
+from .unpacking import MASK
 
 
 @dataclass(frozen=True)
@@ -39,43 +38,56 @@ class ModelAdapter:
         Whether there is an output at every step, rather than one for each sequence.
     needs_one_length : bool
         Whether the model would take padding for the end of a sequence.
+    notes : list of str
+        What was assumed of the model and its batches, for the user to check.
     """
 
     def __init__(self, model: nn.Module, sequences: Sequences, *, batch_first: bool) -> None:
         self.model, self.batch_first, self._packed = model, batch_first, sequences.packed
-        example = sequences.example()
+        self.layout = Layout(batch_first, bool(sequences.channels_first))
+        example = sequences.example()[0]
         tensors = chain(model.parameters(), model.buffers(), (example, torch.zeros(())))
         weight = next(t for t in tensors if t.is_floating_point() or t.is_complex())
         self.device, self.dtype = weight.device, weight.real.dtype
         embeds = any(isinstance(module, nn.Embedding) for module in model.modules())
         self.tokens = not example.is_floating_point() and (embeds or example.ndim == 2)
-        self.example = self._cast(example)
-        self._lengths_name = _lengths_parameter(model, sequences.has_lengths)
-        self._empty_states = {given.name: None for given in _later_parameters(model) if _is_state(given)}
-        self._lengths_device = sequences.lengths_device
         self._tap: _Tap | None = None
-        self._shape = self._first_call()
-        self._axes = self._output_axes(self._shape)
+        self._shape = self._first_call(sequences)
+        if sequences.channels_first is None and not self._packed:
+            check_time_axis(model, self._call, self.example)
+        self._axes = output_axes(self._call, self.example, self._shape, self.layout)
         self.per_step = len(self._axes) == 2
-        self.needs_one_length = not (self.per_step or self._packed or self._lengths_name)
+        self._silent = self.example.shape[1] - self._shape[self._axes[1]] if self.per_step else 0
+        sequences.silent = self._silent
+        knows_lengths = self._convention.lengths_name or self._convention.used & {MASK, self._roles.lengths}
+        self.needs_one_length = not (self.per_step or self._packed or knows_lengths)
+        self.notes = self._assumptions()
         if self.tokens:
             self._tap = self._find_tap()
 
-    def outputs(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """(batch, time, outputs), where time has a single step unless the model is `per_step`."""
-        raw = self._call(self._cast(inputs), lengths)
+    def outputs(
+        self, inputs: Tensor, lengths: Tensor | None = None, side: SideInputs | None = None
+    ) -> Tensor:
+        """(batch, time, outputs), where time has a single step unless the model is `per_step`.
+
+        Without `side`, the model's other inputs are those of `example`, which serves for made-up inputs only.
+        """
+        raw = self._call(self._cast(inputs), lengths, side)
         if raw.ndim < len(self._shape):  # A bare squeeze() takes the batch axis off a single sequence.
             raw = raw.unsqueeze(self._axes[0])
         raw = raw.movedim(self._axes, tuple(range(len(self._axes))))
         if not self.per_step:
             return raw.reshape(len(inputs), 1, -1)
-        return pad_time(raw.reshape(*raw.shape[:2], -1), inputs.shape[1])
+        before = min(self._silent, inputs.shape[1] - raw.shape[1])
+        return pad_time(raw.reshape(*raw.shape[:2], -1), inputs.shape[1], before=before)
 
-    def watched(self, inputs: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def watched(
+        self, inputs: Tensor, lengths: Tensor | None = None, side: SideInputs | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The outputs, and the tensor in their graph that holds the input as numbers; see `as_features`."""
         if self._tap is None:
             source = self._cast(inputs).detach().requires_grad_()
-            return self.outputs(source.clone(), lengths), source
+            return self.outputs(source.clone(), lengths, side), source
         sources: list[Tensor] = []
 
         def keep(tensor: Tensor) -> Tensor:
@@ -88,7 +100,7 @@ class ModelAdapter:
             if self._tap.is_output
             else module.register_forward_pre_hook(lambda _, given: (keep(given[0]), *given[1:]))
         ):
-            return self.outputs(inputs, lengths), sources[0]
+            return self.outputs(inputs, lengths, side), sources[0]
 
     def as_features(self, source: Tensor) -> Tensor:
         """The tensor that `watched` gave, or a gradient with respect to it, as (batch, time, channels)."""
@@ -96,79 +108,98 @@ class ModelAdapter:
         return source.reshape(*source.shape[:2], -1)
 
     @torch.no_grad()
-    def features(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
-        source = self.watched(inputs, lengths)[1] if self.tokens else self._cast(inputs)
+    def features(
+        self, inputs: Tensor, lengths: Tensor | None = None, side: SideInputs | None = None
+    ) -> Tensor:
+        source = self.watched(inputs, lengths, side)[1] if self.tokens else self._cast(inputs)
         return pad_time(self.as_features(source).detach(), inputs.shape[1])
 
     def _cast(self, inputs: Tensor) -> Tensor:
         return inputs.to(torch.long if self.tokens else self.dtype).to(self.device)
 
-    def _call(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        lengths = torch.full((len(inputs),), inputs.shape[1], device="cpu") if lengths is None else lengths
-        given: Any
+    def _call(self, inputs: Tensor, lengths: Tensor | None = None, side: SideInputs | None = None) -> Tensor:
+        count, steps = inputs.shape[:2]
+        lengths = torch.full((count,), steps, device="cpu") if lengths is None else lengths
+        if side is None:
+            side = self._example_side[[row % len(self.example) for row in range(count)]]
+            side = side.map(lambda value: pad_time(value, steps), only_timed=True)
+        side = side.map(lambda value: value.to(self.dtype) if value.is_floating_point() else value)
+        side = side.to(self.device).map(self.layout.swapped, only_timed=True)
+        # Copies, since the model may work in place.
+        given: dict[Key, Any] = {
+            key: value.clone(memory_format=torch.contiguous_format)
+            for key, value in (*side.values.items(), (self._roles.series, self.layout.swapped(inputs)))
+        }
         if self._packed:
-            given = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
-        else:
-            # A copy, since the model may work in place.
-            given = inputs if self.batch_first else inputs.transpose(0, 1)
-            given = given.clone(memory_format=torch.contiguous_format)
-        named = {self._lengths_name: lengths.to(self._lengths_device)} if self._lengths_name else {}
-        result = self.model(given, **named, **self._empty_states)
-        while not isinstance(result, Tensor):
-            if isinstance(result, PackedSequence):
-                result = pad_packed_sequence(result, batch_first=self.batch_first)[0]
-            elif isinstance(result, Mapping) and result:
-                result = result.get("logits", next(iter(result.values())))
-            elif isinstance(result, tuple | list) and result:
-                result = result[0]
-            else:
-                raise ValueError(f"the model must return a tensor of outputs, got a {type(result).__name__}")
-        return result
+            given[self._roles.series] = pack_padded_sequence(inputs, lengths, True, enforce_sorted=False)
+        lengths = lengths.to(self._lengths_device)
+        if self._roles.lengths is not None:
+            given[self._roles.lengths] = lengths
+        return first_tensor(self._convention(self.model, given, lengths), batch_first=self.batch_first)
 
-    def _first_call(self) -> Sequence[int]:
-        try:
-            return self._call(self.example, None).shape
-        except _FAILURES as error:
-            count, steps, *rest = self.example.shape
-            flat = (
-                ". Inputs with two axes are read as (sequences, time), and as tokens if they are whole numbers: "
-                "cut a single series into disjoint windows (sequences, time, channels)"
+    def _first_call(self, sequences: Sequences) -> torch.Size:
+        """Settle how the model takes its inputs, and return the shape of its output."""
+        errors, roles = [], sequences.roles
+        for convention in conventions(self.model, roles, sequences.has_lengths):
+            self._convention, own = convention, convention.lengths_key
+            sequences.take_lengths_from(roles.lengths if own is None else own)
+            self._roles, self._lengths_device = sequences.roles, sequences.lengths_device
+            example, self._example_side = sequences.example()
+            self.example = self._cast(example)
+            try:
+                return self._call(self.example).shape
+            except FAILURES as error:
+                errors.append(error)
+        count, steps, *rest = self.example.shape
+        remedy = (
+            "It must run as model(inputs) or model(inputs, lengths): check the inputs' channels, batch_first and "
+            "channels_first, or wrap it in a module that does"
+        )
+        if roles.form == "dict":
+            remedy = (
+                f"It was given {', '.join(map(repr, roles.keys))} by name and as one dict, with "
+                f"{roles.series!r} as the series: name them as in its forward, or check their shapes"
             )
-            raise ValueError(
-                f"the model failed on {count} sequences of {steps} steps, each step of shape {tuple(rest)} "
-                f"({type(error).__name__}: {error}). It must run as model(inputs) or model(inputs, lengths): "
-                f"check the inputs' channels and batch_first, or wrap it in a module that does{flat * (not rest)}"
-            ) from error
-
-    @torch.no_grad()
-    def _is_horizon(self, axis: int) -> bool:
-        """Whether an axis as long as the input holds forecasts from its end, as with a day in and a day out.
-
-        Without the last step, a time axis gets shorter or, if padded, keeps its first value.
-        """
-        try:
-            whole, shorter = (self._call(inputs, None) for inputs in (self.example, self.example[:, :-1]))
-        except _FAILURES:
-            return False
-        return whole.shape == shorter.shape and not torch.allclose(
-            whole.select(axis, 0), shorter.select(axis, 0), atol=1e-5 * float(whole.abs().max())
-        )
-
-    def _output_axes(self, shape: Sequence[int]) -> tuple[int, ...]:
-        """The output's batch axis and, if it has one, its time axis."""
-        count, steps = self.example.shape[:2]
-        usual = (0, 1) if self.batch_first else (1, 0)
-        for batch, time in (usual, usual[::-1], (0, 2)):
-            if len(shape) > max(batch, time) and (shape[batch], shape[time]) == (count, steps):
-                return (batch,) if self._is_horizon(time) else (batch, time)
-        if shape and shape[0] == count:
-            return (0,)
-        if tuple(shape[:2]) == (1, count):
-            return (1,)
+        elif roles.form == "tuple":
+            remedy = (
+                f"It was given {len(roles.keys)} inputs, since the last item of a batch is taken for the "
+                "targets, unless it is the third and holds lengths from 1 to the number of steps: order each "
+                "batch as (inputs, targets), with a tuple for several inputs"
+            )
+        elif not rest:
+            remedy += (
+                ". Inputs with two axes are read as (sequences, time), and as tokens if they are whole numbers: "
+                "cut a single series into windows (sequences, time, channels)"
+            )
+        causes = "; ".join(dict.fromkeys(f"{type(error).__name__}: {error}" for error in errors))
         raise ValueError(
-            f"for {count} sequences of {steps} steps the model's output has the shape {tuple(shape)}: it must "
-            "have an output for each step or for each sequence. Check batch_first"
-        )
+            f"the model failed on {count} sequences of {steps} steps, each step of shape {tuple(rest)} "
+            f"({causes}). {remedy}"
+        ) from errors[0]
+
+    def _assumptions(self) -> list[str]:
+        roles, convention, notes = self._roles, self._convention, []
+        if self._silent:
+            notes.append(
+                f"The model has {self._silent:,} outputs fewer than steps, so its last output was matched with "
+                "the last step, and lags count back from there."
+            )
+        if len(convention.used - {roles.lengths, MASK}) > 1:
+            series = f"input {roles.series + 1}" if isinstance(roles.series, int) else repr(roles.series)
+            notes.append(f"Lags are those of {series}. The model's other inputs were passed as they are.")
+        if unused := [key for key in roles.keys if key not in (*convention.used, roles.lengths, MASK)]:
+            notes.append(
+                f"The model has no parameter named {', '.join(map(repr, unused))}, so it ran without. If it "
+                "should get them, name them as in its forward."
+            )
+        if roles.third_is_lengths and "len" not in (convention.lengths_name or "len").lower():
+            notes.append(
+                f"The third item of each batch was taken for lengths, and passed as {convention.lengths_name}. "
+                "If it holds the targets, give batches as ((series, other), targets)."
+            )
+        if roles.next_token:
+            notes.append("The target of each step is the next token, as in a causal language model.")
+        return notes
 
     def _find_tap(self) -> _Tap:
         count, steps = self.example.shape[:2]
@@ -194,7 +225,7 @@ class ModelAdapter:
                     hooks.enter_context(module.register_forward_hook(leaving))
                 elif not isinstance(module, torch.jit.ScriptModule):
                     hooks.enter_context(module.register_forward_pre_hook(entering))
-            self._call(self.example, None)
+            self._call(self.example)
         if not taps:
             raise ValueError(
                 "the inputs are whole numbers, taken as tokens, but no nn.Embedding in the model turns them "
@@ -218,33 +249,14 @@ def adapt(model: nn.Module, inputs: Tensor, *, batch_first: bool) -> ModelAdapte
     return ModelAdapter(model, sequences, batch_first=batch_first)
 
 
-def has_output_per_step(model: nn.Module, inputs: np.ndarray, *, batch_first: bool) -> bool:
-    """Whether `model` wants a target for each step of `inputs`, rather than one for each sequence."""
+def output_shape(
+    model: nn.Module, inputs: np.ndarray, *, batch_first: bool, channels_first: bool | None
+) -> tuple[bool, int]:
+    """Whether `model` has outputs at each step of `inputs`, rather than once for a sequence, and how many."""
     trained_parameters(model, None)
-    with preserved(model):
-        sequences = Sequences(inputs, inputs, None, batch_first=batch_first, seed=0)
-        return ModelAdapter(model, sequences, batch_first=batch_first).per_step
-
-
-def _later_parameters(model: nn.Module) -> list[inspect.Parameter]:
-    """The parameters of `forward` that follow the inputs, and can be given by name."""
-    try:
-        later = list(inspect.signature(model.forward).parameters.values())[1:]
-    except ValueError:
-        return []
-    return [given for given in later if given.kind in (given.POSITIONAL_OR_KEYWORD, given.KEYWORD_ONLY)]
-
-
-def _is_state(parameter: inspect.Parameter) -> bool:
-    """Whether `forward` insists on a first state, for which torch's modules take None as zeros."""
-    return parameter.default is parameter.empty and bool(_STATE_NAMES.fullmatch(parameter.name))
-
-
-def _lengths_parameter(model: nn.Module, has_lengths: bool) -> str | None:
-    """The name under which `forward` takes the sequences' lengths, if it does."""
-    for parameter in _later_parameters(model):
-        required = parameter.default is parameter.empty
-        named = "len" in parameter.name.lower() and (required or parameter.default is None)
-        if not _is_state(parameter) and (named or (required and has_lengths)):
-            return parameter.name
-    return None
+    with preserved(model), torch.no_grad():
+        sequences = Sequences(
+            inputs, inputs, None, batch_first=batch_first, seed=0, channels_first=channels_first
+        )
+        adapter = ModelAdapter(model, sequences, batch_first=batch_first)
+        return adapter.per_step, adapter.outputs(adapter.example).shape[2]

@@ -1,23 +1,20 @@
 """What is assumed of a user's model: it runs one way in time, is repeatable, and keeps sequences apart."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
+from .axes import Function, other_values, rounding
 from .model import ModelAdapter
-
-Function = Callable[[Tensor], Tensor]
 
 
 @torch.no_grad()
 def check_model(adapter: ModelAdapter, *, causal: bool = True) -> None:
     """With `causal`, also that no output depends on later inputs. That is moot if only the last is read."""
     for name, module in adapter.model.named_modules():
-        if isinstance(module, nn.RNNBase) and module.bidirectional:
+        if adapter.per_step and isinstance(module, nn.RNNBase) and module.bidirectional:
             raise ValueError(
                 f"{name or 'the model'} is bidirectional, so the model is not causal and a lag has no single "
-                "meaning: use a model with one direction"
+                "meaning: use a model with one direction, or return only the output after the last step"
             )
     outputs = adapter.outputs(adapter.example)
     if not outputs.isfinite().all():
@@ -48,13 +45,12 @@ def check_model(adapter: ModelAdapter, *, causal: bool = True) -> None:
 
 
 def differ(first: Tensor, second: Tensor) -> bool:
-    """Whether two results differ by more than rounding, of which an FFT spreads some over every step."""
-    tolerance = 200 * torch.finfo(first.dtype).eps + 1e-9
-    return not (first - second).abs().max() <= tolerance * first.abs().max()
+    """Whether two results differ by more than rounding."""
+    return not (first - second).abs().max() <= rounding(first)
 
 
 def mixes_sequences(function: Function, inputs: Tensor) -> bool:
-    original, other = function(inputs), _other_values(inputs)
+    original, other = function(inputs), other_values(inputs)
     return any(
         differ(original[kept], function(_replace(inputs, other, changed))[kept])
         for kept, changed in ((slice(0, 1), slice(1, None)), (slice(-1, None), slice(0, -1)))
@@ -63,7 +59,7 @@ def mixes_sequences(function: Function, inputs: Tensor) -> bool:
 
 def looks_ahead(function: Function, inputs: Tensor) -> bool:
     """Inputs are changed rather than differentiated, since a gradient misses statistics that are detached."""
-    original, other, steps = function(inputs), _other_values(inputs), inputs.shape[1]
+    original, other, steps = function(inputs), other_values(inputs), inputs.shape[1]
     cuts = {cut for cut in (1, steps // 2, steps // 2 + 1, steps - 1) if 0 < cut < steps}
     return any(
         differ(original[:, :cut], function(_replace(inputs, other, (slice(None), slice(cut, None))))[:, :cut])
@@ -75,10 +71,3 @@ def _replace(inputs: Tensor, other: Tensor, where: slice | tuple[slice, slice]) 
     changed = inputs.clone()
     changed[where] = other[where]
     return changed
-
-
-def _other_values(inputs: Tensor) -> Tensor:
-    """Inputs that differ nearly everywhere, while each channel keeps to the values that it takes."""
-    steps = inputs.flatten(0, 1)
-    order = torch.randperm(len(steps), generator=torch.Generator().manual_seed(0), device="cpu")
-    return steps[order.to(steps.device)].view_as(inputs)

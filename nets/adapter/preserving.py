@@ -4,12 +4,14 @@ import copy
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils import checkpoint
 
 from ..cells import Cell
 from ..precision import full_float32
@@ -28,6 +30,7 @@ def preserved(model: nn.Module) -> Iterator[None]:
         for device in {parameter.device.type for parameter in model.parameters()}:
             stack.enter_context(torch.autocast(device, enabled=False))
         stack.enter_context(full_float32())
+        stack.enter_context(_without_checkpointing())
         # cuDNN refuses a recurrent backward pass in evaluation mode, and rounds convolutions to TF32.
         stack.enter_context(replaced(torch.backends.cudnn, "enabled", False))
         for tensor in (*model.parameters(), *model.buffers()):
@@ -72,6 +75,21 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
+
+
+@contextmanager
+def _without_checkpointing() -> Iterator[None]:
+    """Have `torch.utils.checkpoint` simply call its function, which gives the same gradients.
+
+    The reentrant kind refuses `autograd.grad`, and the other would recompute a layer after its unrolling has
+    ended. Batches are sized by what a pass saves, so the memory is not missed.
+    """
+    plain = SimpleNamespace(apply=lambda function, _, *inputs: function(*inputs))
+    with ExitStack() as stack:
+        stack.enter_context(replaced(checkpoint, "CheckpointFunction", plain))
+        if hasattr(checkpoint, name := "_checkpoint_without_reentrant_generator"):
+            stack.enter_context(replaced(checkpoint, name, lambda *_, **__: (step for step in [None])))
+        yield
 
 
 def _has_torch_rnn(model: nn.Module) -> bool:

@@ -3,84 +3,77 @@
 import random
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, Dataset
 
-from ..precision import moved
+from .batches import Batch, Key, SideInputs, join, real_steps
+from .layout import Layout, as_array, as_tensor, pad_time
+from .unpacking import MASK, Given, find_roles
 
 _SLICE = 256
 
 
-@dataclass(frozen=True)
-class Batch:
-    """`inputs` are (batch, time, ...) with zeros as padding, and `index` is each one's place in the stream.
+class Sequences:
+    """Tensors, arrays, lists of sequences, packed sequences, tuples or dicts of those, or a loader of batches.
 
-    `targets` are (batch, time, ...), or (batch, 1, ...) for a model with one output per sequence. `lengths` and
-    `index` stay on the CPU.
+    `channels_first` is None unless the user said where the channels are. `ModelAdapter` adds what only the model
+    can tell: `silent`, the number of first steps without an output, and `take_lengths_from`.
     """
 
-    inputs: Tensor
-    targets: Tensor
-    lengths: Tensor
-    index: Tensor
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def __getitem__(self, rows: Tensor | slice) -> "Batch":
-        return Batch(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(moved(self.inputs, device), moved(self.targets, device), self.lengths, self.index)
+    def __init__(
+        self,
+        inputs: Any,
+        targets: Any,
+        lengths: Any,
+        *,
+        batch_first: bool,
+        seed: int,
+        channels_first: bool | None = None,
+    ) -> None:
+        self.channels_first, self.silent = channels_first, 0
+        self._layout, self._seed = Layout(batch_first, bool(channels_first)), seed
+        self._checksums: list[int] | None = None
+        self._streamed = targets is None and not isinstance(inputs, Mapping)
+        self._source = _loader(inputs, lengths) if self._streamed else [Given(inputs, targets, lengths)]
+        self.roles, self._first = find_roles(self._items(), self._layout)
+        self._timed: frozenset[Key] | None = None
+        self._inputs(self._first)
 
     @property
-    def real(self) -> Tensor:
-        """Which steps are not padding."""
-        return real_steps(self.lengths.to(self.inputs.device), self.inputs.shape[1])
+    def packed(self) -> bool:
+        return isinstance(self.roles.parts(self._first).series, PackedSequence)
 
+    @property
+    def has_lengths(self) -> bool:
+        return self.roles.parts(self._first).lengths is not None
 
-def real_steps(lengths: Tensor, steps: int) -> Tensor:
-    return torch.arange(steps, device=lengths.device) < lengths[:, None]
+    @property
+    def lengths_device(self) -> torch.device | None:
+        lengths = self.roles.parts(self._first).lengths
+        return lengths.device if isinstance(lengths, Tensor) else None
 
+    def take_lengths_from(self, key: Key | None) -> None:
+        self.roles, self._timed = replace(self.roles, lengths=key), None
 
-def pad_time(tensor: Tensor, steps: int) -> Tensor:
-    missing = steps - tensor.shape[1]
-    return functional.pad(tensor, (0, 0) * (tensor.ndim - 2) + (0, missing)) if missing else tensor
-
-
-class Sequences:
-    """Tensors, arrays, lists of sequences, packed sequences, or a loader of batches of those."""
-
-    def __init__(self, inputs: Any, targets: Any, lengths: Any, *, batch_first: bool, seed: int) -> None:
-        self._batch_first, self._seed = batch_first, seed
-        self._checksums: list[int] | None = None
-        self._streamed = targets is None
-        self._source = _loader(inputs, lengths) if self._streamed else [(inputs, targets, lengths)]
-        for first, _, first_lengths in self._given():
-            self.packed = isinstance(first, PackedSequence)
-            self.has_lengths = first_lengths is not None
-            self.lengths_device = first_lengths.device if isinstance(first_lengths, Tensor) else None
-            self._first = self._padded(first, first_lengths)
-            break
-        else:
-            raise ValueError("the data hold no sequence: pass at least one")
-
-    def example(self) -> Tensor:
-        """A few different full-length sequences, never as many as they have steps."""
-        inputs, lengths = self._first
+    def example(self) -> tuple[Tensor, SideInputs]:
+        """A few different full-length sequences, never as many as they have steps, and their other inputs."""
+        inputs, lengths, side = self._inputs(self._first)
         count = 4 if inputs.shape[1] == 3 else 3
-        rows = np.argsort(-lengths.numpy(), kind="stable")[:count]
-        chosen = _zero_padding(_tensor(inputs[rows.tolist()], "inputs"), lengths[rows])
-        return torch.stack([chosen[row % len(rows)].roll(row // len(rows), 0) for row in range(count)])
+        longest = np.argsort(-lengths.numpy(), kind="stable")[:count]
+        rows = [int(longest[row % len(longest)]) for row in range(count)]
+        chosen = _zero_padding(as_tensor(inputs[rows], "inputs"), lengths[rows])
+        side = _side_rows(side, rows)
+        if MASK in side.timed:
+            side.values[MASK].fill_(1)
+        return torch.stack([row.roll(place // len(longest), 0) for place, row in enumerate(chosen)]), side
 
     def batches(
         self, size: int, *, per_step: bool, chosen: np.ndarray | None = None, one_length: bool = False
@@ -96,28 +89,33 @@ class Sequences:
             for key, group in _by_length(piece) if one_length else [(0, piece)]:
                 waiting[key].append(group)
                 if sum(map(len, waiting[key])) >= size:
-                    joined = _join(waiting.pop(key))
+                    joined = join(waiting.pop(key))
                     whole = len(joined) // size * size
                     yield from (_longest_first(joined[at : at + size]) for at in range(0, whole, size))
                     waiting[key].append(joined[whole:])
         for rest in waiting.values():
             if sum(map(len, rest)):
-                yield _longest_first(_join(rest))
+                yield _longest_first(join(rest))
 
     def _pieces(self, per_step: bool) -> Iterator[Batch]:
         checksums: list[int] = []
         seen = 0
-        for given_inputs, given_targets, given_lengths in self._given():
-            inputs, lengths = self._padded(given_inputs, given_lengths)
-            targets = self._aligned(given_targets, inputs.shape, per_step)
+        for item in self._items():
+            inputs, lengths, side = self._inputs(item)
+            targets = self._aligned(self.roles.parts(item).targets, inputs.shape, per_step)
             for start in range(0, len(inputs), _SLICE):
                 rows = slice(start, start + _SLICE)
-                x = _zero_padding(_tensor(inputs[rows], "inputs"), lengths[rows])
+                x = _zero_padding(as_tensor(inputs[rows], "inputs"), lengths[rows])
                 if self._streamed:
                     checksums.append(zlib.crc32(x.contiguous().view(torch.uint8).numpy().data))
                     self._check_repeated(checksums, finished=False)
                 index = torch.arange(seen, seen + len(x), device="cpu")
-                yield Batch(x, _tensor(targets[rows], "targets"), lengths[rows], index)
+                y = as_tensor(targets[rows], "targets")
+                if self.silent:
+                    y = y[:, self.silent - x.shape[1] :]
+                    y = y if y.is_floating_point() else y.float()
+                    y = pad_time(y, x.shape[1], before=self.silent, value=torch.nan)
+                yield Batch(x, y, lengths[rows], index, _side_rows(side, rows))
                 seen += len(x)
         self._check_repeated(checksums, finished=True)
         self._checksums = checksums
@@ -133,7 +131,7 @@ class Sequences:
                 "switch off its own shuffling or augmentation, or pass list(loader)"
             )
 
-    def _given(self) -> Iterator[tuple[Any, Any, Any]]:
+    def _items(self) -> Iterator[Any]:
         """Read the source from one random state, so that a loader that shuffles gives one order."""
         torch.default_generator.manual_seed(self._seed)
         np.random.seed(self._seed % 2**32)
@@ -147,29 +145,29 @@ class Sequences:
                     # Live workers are restarted without drawing a seed, which would shift the shuffle.
                     stack.callback(vars(self._source).update, persistent_workers=True)
                     vars(self._source).update(persistent_workers=False)
-            for item in self._source:
-                if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-                    raise ValueError(
-                        "without targets, inputs must yield batches (inputs, targets) or (inputs, targets, "
-                        f"lengths), got a {type(item).__name__}: pass the targets, or change the collate_fn"
-                    )
-                yield item[0], item[1], item[2] if len(item) == 3 else None
+            yield from self._source
 
-    def _batch_major(self, values: Any, name: str) -> tuple[Any, Tensor | None]:
-        """Values for each step as (batch, time, ...), without copying an array, and their own lengths."""
-        if isinstance(values, PackedSequence):
-            return pad_packed_sequence(values, batch_first=True)
-        if isinstance(values, Sequence) and values and isinstance(values[0], Tensor | np.ndarray):
-            rows = [_tensor(row, name) for row in values]
-            if all(row.ndim and row.shape[1:] == rows[0].shape[1:] for row in rows):
-                return pad_sequence(rows, batch_first=True), torch.tensor(
-                    [len(row) for row in rows], device="cpu"
+    def _inputs(self, item: Any) -> tuple[Any, Tensor, SideInputs]:
+        """A batch's series and its other inputs, with the sequences first and not yet copied, and its lengths."""
+        parts = self.roles.parts(item)
+        series, lengths = self._padded(parts.series, parts.lengths)
+        stepwise = {key: self._layout.read(value, f"input {key!r}")[0] for key, value in parts.others.items()}
+        if self._timed is None:
+            self._timed = frozenset(key for key in stepwise if stepwise[key].shape[:2] == series.shape[:2])
+        others = {
+            key: stepwise[key] if key in self._timed else as_array(value, f"input {key!r}")
+            for key, value in parts.others.items()
+        }
+        for key, value in others.items():
+            if value.shape[:1] != series.shape[:1]:
+                raise ValueError(
+                    f"input {key!r} has the shape {tuple(value.shape)}, and needs a row for each of the batch's "
+                    f"{len(series)} sequences: put them first, or leave it out"
                 )
-        values = _array(values, name)
-        return (values if self._batch_first or values.ndim < 2 else values.swapaxes(0, 1)), None
+        return series, lengths, SideInputs(others, self._timed)
 
     def _padded(self, given: Any, lengths: Any) -> tuple[Any, Tensor]:
-        inputs, own = self._batch_major(given, "inputs")
+        inputs, own = self._layout.read(given, "inputs")
         if inputs.ndim < 2 or 0 in inputs.shape:
             raise ValueError(
                 "inputs must be (sequences, time, channels), or (sequences, time) for tokens, "
@@ -178,7 +176,7 @@ class Sequences:
         count, steps = inputs.shape[:2]
         if lengths is None:
             return inputs, torch.full((count,), steps, device="cpu") if own is None else own
-        lengths = _tensor(lengths, "lengths")
+        lengths = as_tensor(lengths, "lengths")
         if lengths.shape != (count,) or not ((lengths >= 1) & (lengths <= steps) & (lengths % 1 == 0)).all():
             raise ValueError(
                 f"lengths must be {count} whole numbers from 1 to {steps}, one for each sequence, got "
@@ -187,11 +185,11 @@ class Sequences:
         return inputs, lengths.long()
 
     def _aligned(self, given: Any, shape: Sequence[int], per_step: bool) -> Any:
-        targets = self._batch_major(given, "targets")[0] if per_step else _array(given, "targets")
-        expected = tuple(shape[:2] if per_step else shape[:1])
-        if tuple(targets.shape[: len(expected)]) != expected:
+        targets = self._layout.read(given, "targets")[0] if per_step else as_array(given, "targets")
+        expected = (shape[0], shape[1] - self.silent) if per_step else (shape[0],)
+        if tuple(targets.shape[: len(expected)]) not in (expected, tuple(shape[: len(expected)])):
             each = "step" if per_step else "sequence"
-            layout = " with the sequences first" if per_step and not self._batch_first else ""
+            layout = " as (sequences, time, ...)" if per_step and self._layout != Layout() else ""
             remedy = ". To score only some steps, set the other targets to NaN" if per_step else ""
             raise ValueError(
                 f"the model gives an output per {each}, so the targets' shape{layout} must start with "
@@ -212,24 +210,8 @@ def _loader(inputs: Any, lengths: Any) -> Iterable[Any]:
     return inputs
 
 
-def _array(values: Any, name: str) -> Tensor | np.ndarray:
-    if isinstance(values, Tensor):
-        return values
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError):
-        array = np.array(None)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be a tensor or an array of numbers, got a {type(values).__name__}")
-    return array
-
-
-def _tensor(values: Any, name: str) -> Tensor:
-    array = _array(values, name)
-    if isinstance(array, Tensor):
-        return array.detach().cpu().clone()
-    wide = np.int64 if array.dtype.kind in "iu" else array.dtype.newbyteorder("=")
-    return torch.from_numpy(np.array(array, dtype=wide, order="C"))
+def _side_rows(side: SideInputs, rows: slice | list[int]) -> SideInputs:
+    return side.map(lambda value: as_tensor(value[rows], "inputs"))
 
 
 def _zero_padding(inputs: Tensor, lengths: Tensor) -> Tensor:
@@ -242,22 +224,8 @@ def _zero_padding(inputs: Tensor, lengths: Tensor) -> Tensor:
 def _by_length(batch: Batch) -> Iterator[tuple[int, Batch]]:
     for length in batch.lengths.unique().tolist():
         group = batch[batch.lengths == length]
-        yield length, Batch(group.inputs[:, :length], group.targets[:, :length], group.lengths, group.index)
-
-
-def _join(batches: list[Batch]) -> Batch:
-    batches = [batch for batch in batches if len(batch)]
-
-    def padded(tensors: list[Tensor]) -> Tensor:
-        steps = max(tensor.shape[1] for tensor in tensors)
-        return torch.cat([pad_time(tensor, steps) for tensor in tensors])
-
-    return Batch(
-        padded([batch.inputs for batch in batches]),
-        padded([batch.targets for batch in batches]),
-        torch.cat([batch.lengths for batch in batches]),
-        torch.cat([batch.index for batch in batches]),
-    )
+        inputs, targets, side = group.inputs[:, :length], group.targets[:, :length], group.side
+        yield length, replace(group, inputs=inputs, targets=targets, side=side.steps(slice(length)))
 
 
 def _longest_first(batch: Batch) -> Batch:

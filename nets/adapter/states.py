@@ -9,12 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from ..cells import Cell
-from ..kernels.reference import State, run_steps, stacked
+from ..kernels.reference import run_steps
 from ..recurrent import Recurrent
-from .layers import RecurrentLayer
 from .model import ModelAdapter
 from .model_checks import check_model
-from .unrolling import UNROLLABLE, find_recurrences, unrolled
+from .unrolling import UNROLLABLE, Tracer, find_recurrences, unrolled
 
 
 class StateReader:
@@ -24,7 +23,7 @@ class StateReader:
         check_model(adapter)
         self._adapter = adapter
         self._modules, notes = find_recurrences(adapter)
-        self.notes = [note for note in notes if note.startswith("The state of")]
+        self.notes = [note.partition(" The windows")[0] for note in notes if note.startswith("The state of")]
         if self._modules:
             return
         if not adapter.per_step:
@@ -40,15 +39,9 @@ class StateReader:
     @torch.no_grad()
     def __call__(self, inputs: Tensor) -> Tensor:
         """(sequences, time, state variables), on the CPU."""
-        parts: list[Tensor] = []
-
-        def scan(layer: RecurrentLayer, x: Tensor, state: State) -> State:
-            states = stacked(run_steps(layer.step, x, state))
-            parts.extend(part.to("cpu", copy=True) for part in states)
-            return states
-
-        with unrolled(self._modules, scan):
+        with unrolled(self._modules, tracer := Tracer()):
             outputs = self._adapter.outputs(inputs)
+        parts = [part.cpu() for trace in tracer.traces for part in trace.states]
         found = parts or [outputs.cpu()]
         return torch.cat([(torch.view_as_real(p) if p.is_complex() else p).flatten(2) for p in found], -1)
 

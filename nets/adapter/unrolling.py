@@ -1,14 +1,16 @@
 """Running a model with its recurrent modules unrolled by our own steps, so that their states can be reached.
 
 The gradient at the output of a fused module such as `nn.LSTM` misses the recurrent path. So each such module's
-`forward` is replaced for the length of one call, while the hooks that reparametrise its weights still run.
+`forward` is replaced for the length of one call, while the hooks that reparametrise its weights still run. A
+module may be called once for a sequence, or once a step with the state handed on by the model's own loop.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +28,7 @@ Scan = Callable[[RecurrentLayer, Tensor, State], State]
 
 Modules = dict[str, nn.Module]
 
-UNROLLABLE = nn.RNNBase, Cell, Recurrent
+UNROLLABLE = nn.RNNBase, nn.RNNCell, nn.GRUCell, nn.LSTMCell, Cell, Recurrent
 
 
 @dataclass(frozen=True)
@@ -37,37 +39,47 @@ class Trace:
     inputs: Tensor
     initial: State
     states: State
+    entered: State | None = None
+    """Set where the model may change the state between steps, as on resetting an episode."""
 
     @property
     def previous(self) -> State:
         """The state that enters each step."""
-        return entering(self.initial, self.states)
+        return self.entered or entering(self.initial, self.states)
 
 
 class Tracer:
     """A scan, step by step, that keeps each layer's trace.
 
     `steps[i][t]` is the state of layer i after step t, inside the graph, and `carried[i][t]` is the same state
-    on its way to the next step alone.
+    on its way to the next step alone. Each further call of a layer continues its steps.
     """
 
     def __init__(self) -> None:
-        self.traces: list[Trace] = []
+        self._calls: dict[str, list[Trace]] = {}
         self.steps: list[list[State]] = []
         self.carried: list[list[State]] = []
 
+    @property
+    def traces(self) -> list[Trace]:
+        return [calls[0] if len(calls) == 1 else _joined(calls) for calls in self._calls.values()]
+
     def __call__(self, layer: RecurrentLayer, x: Tensor, initial: State) -> State:
-        steps, carried = [], []
         # A fixed recurrence on a fixed input would otherwise stay outside the graph.
         state = tuple(part if part.requires_grad else part.detach().requires_grad_() for part in initial)
+        if not (calls := self._calls.setdefault(layer.name, [])):
+            self.steps.append([])
+            self.carried.append([])
+        place = list(self._calls).index(layer.name)
+        steps, carried = self.steps[place], self.carried[place]
+        if calls:
+            carried[-1] = state = aliases(state)
         for x_t in x.unbind(1):
             steps.append(aliases(layer.step(x_t, state)))
             state = aliases(steps[-1])
             carried.append(state)
-        states = stacked(steps)
-        self.traces.append(Trace(layer, x.detach().clone(), _detached(initial), _detached(states)))
-        self.steps.append(steps)
-        self.carried.append(carried)
+        states = stacked(steps[-x.shape[1] :])
+        calls.append(Trace(layer, x.detach().clone(), _detached(initial), _detached(states)))
         return states
 
     def adjoints(self, outputs: Tensor, weights: Tensor) -> list[State]:
@@ -82,7 +94,9 @@ class Tracer:
 def unrolled(modules: Modules, scan: Scan) -> Iterator[None]:
     with ExitStack() as stack:
         for name, module in modules.items():
-            forward = _torch_forward if isinstance(module, nn.RNNBase) else _step_forward
+            forward: Callable[..., Any] = _step_forward
+            if isinstance(module, nn.RNNBase | nn.RNNCellBase):
+                forward = _torch_forward if isinstance(module, nn.RNNBase) else _torch_cell_forward
             stack.callback(vars(module).pop, "forward")
             vars(module)["forward"] = partial(forward, name, module, scan)
         yield
@@ -94,15 +108,20 @@ def find_recurrences(adapter: ModelAdapter) -> tuple[Modules, list[str]]:
     notes = []
     for path, module in adapter.model.named_modules():
         name = path or type(module).__name__
-        if isinstance(module, UNROLLABLE):
+        if isinstance(module, UNROLLABLE) and not any(
+            module in outer.modules() for outer in modules.values()
+        ):
             if obstacle := _obstacle(adapter, {name: module}):
-                notes.append(f"The state of {name} was not analysed: {obstacle}.")
+                notes.append(
+                    f"The state of {name} was not analysed, since {obstacle}. The windows include it, but it "
+                    "has no time scales or truncation length."
+                )
             else:
                 modules[name] = module
     if not modules and not notes:
         notes.append(
-            "No recurrent module was found, so the model was audited as a black box, without gates, time "
-            "scales or truncation. To get those for a custom cell, run its step through nets.Recurrent."
+            "No recurrent module was found, so the model was audited as a black box: its windows hold, but it "
+            "has no time scales or truncation length. For those, run its step through nets.Recurrent."
         )
     return modules, notes
 
@@ -116,12 +135,14 @@ def _obstacle(adapter: ModelAdapter, modules: Modules) -> str | None:
     def states(inputs: Tensor) -> Tensor:
         return run(inputs)[1][0].states[0]
 
+    if any(getattr(module, "bidirectional", False) for module in modules.values()):
+        return "it is bidirectional"
     try:
         outputs, traces = run(adapter.example)
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         return f"it is called in a way that can't be unrolled ({error})"
-    if len({trace.layer.name for trace in traces}) != len(traces) or not traces:
-        return "it is not called exactly once for a sequence"
+    if not traces:
+        return "it is never called"
     if differ(adapter.outputs(adapter.example), outputs):
         return "unrolling its steps did not reproduce its output"
     if (
@@ -169,6 +190,23 @@ def _torch_forward(name: str, module: Any, scan: Scan, input: Any, hx: Any = Non
     return output, final if is_lstm else final[0]
 
 
+def _torch_cell_forward(name: str, module: Any, scan: Scan, input: Tensor, hx: Any = None) -> Any:
+    """`nn.RNNCell`, `nn.GRUCell` or `nn.LSTMCell`, as one step of the layer that has its weights."""
+    is_lstm = isinstance(module, nn.LSTMCell)
+    mode = f"RNN_{module.nonlinearity.upper()}" if isinstance(module, nn.RNNCell) else "GRU"
+    weights = {f"{key}_l0": getattr(module, key) for key in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")}
+    layer = SimpleNamespace(
+        mode="LSTM" if is_lstm else mode, hidden_size=module.hidden_size, num_layers=1, **weights
+    )
+    if hx is None:
+        hx = (input.new_zeros(len(input), module.hidden_size),) * (1 + is_lstm)
+    elif not is_lstm:
+        hx = (hx,)
+    states = scan(torch_layer(name, cast(nn.RNNBase, layer), 0), input[:, None], tuple(hx))
+    after = tuple(part[:, 0].clone() for part in states)
+    return after if is_lstm else after[0]
+
+
 def trains_recurrent_weights(adapter: ModelAdapter, modules: Modules, parameters: list[nn.Parameter]) -> bool:
     """Whether some trained weight acts on a state: without input, its gradient vanishes just when that does."""
     with unrolled(modules, tracer := Tracer()):
@@ -191,6 +229,15 @@ def trains_recurrent_weights(adapter: ModelAdapter, modules: Modules, parameters
         for trace in tracer.traces
         for with_state, without in zip(moved(trace, 1), moved(trace, 0), strict=True)
     )
+
+
+def _joined(calls: list[Trace]) -> Trace:
+    def along_time(states: list[State]) -> State:
+        return tuple(torch.cat(part, 1) for part in zip(*states, strict=True))
+
+    first, inputs = calls[0], torch.cat([call.inputs for call in calls], 1)
+    states, entered = along_time([c.states for c in calls]), along_time([c.previous for c in calls])
+    return Trace(first.layer, inputs, first.initial, states, entered)
 
 
 def _detached(state: State) -> State:

@@ -19,9 +19,9 @@ from .gradients.perturbation import choose_plant, input_direction
 from .gradients.projections import collect_evidence
 from .gradients.truncation import measure_truncation
 from .lags import LARGEST_LAG, MOST_LAGS, check_sample_size, default_lags
-from .overlap import check_disjoint
 from .preparation import prepare
 from .results import Measurements, Request, with_windows, without_windows
+from .sliding import thinned
 
 FEWEST_SEQUENCES = 16
 """With fewer, the scale of the gradient noise is too uncertain for an interval to be trusted."""
@@ -43,6 +43,7 @@ def audit(
     optimizer: Optimizer | None = None,
     lengths: Any = None,
     batch_first: bool = True,
+    channels_first: bool | None = None,
     truncation: bool = True,
     seed: int = 0,
     progress: Progress | None = None,
@@ -55,16 +56,17 @@ def audit(
     Parameters
     ----------
     model : torch.nn.Module
-        Called as ``model(inputs)``, or ``model(inputs, lengths)`` if it takes them. It gives an output for each
-        step or for each sequence; of a tuple, the first item counts.
-    inputs : tensor, array, list of sequences, PackedSequence, Dataset or DataLoader
-        Independent sequences (sequences, time, channels), or tokens (sequences, time). Overlapping windows of
-        one series are refused. A loader yields (inputs, targets) or (inputs, targets, lengths).
+        Called with the inputs, and with the lengths if it takes them. It gives an output for each step, for each
+        of the last steps, or for each sequence; of a tuple, the first item counts.
+    inputs : tensor, array, list of sequences, PackedSequence, tuple, dict, Dataset or DataLoader
+        Sequences (sequences, time, channels), or tokens (sequences, time). Sliding windows of one series count
+        for what they are worth. A tuple or dict holds the series and the model's other inputs. A loader
+        yields (inputs, targets), (inputs, targets, lengths), (series, other, ..., targets) or dicts.
     targets : tensor or array
         Shaped like the outputs, or class labels. NaN and negative labels are not scored. None for a loader.
     max_lag : int, optional
         Steps with this many before them are scored. By default the largest of `lags`, or else half the length
-        (all of it for one output per sequence), up to 256.
+        up to 256, or for one output per sequence all of it up to 4,096.
     lags : list of int, optional
         The lags to probe. By default about 24, denser at the short end.
     n : int or list of int, optional
@@ -86,6 +88,9 @@ def audit(
         Each sequence's length, where the end is padding.
     batch_first : bool
         False if time is the first axis of the inputs, the targets and what the model takes.
+    channels_first : bool, optional
+        True for (sequences, channels, time). By default time is second, and a model that runs along the last
+        axis is refused; False skips that check.
     truncation : bool
         Whether to split the gradient by lag, and find the bias of truncated backpropagation.
     seed : int
@@ -130,11 +135,12 @@ def audit(
             optimizer=optimizer,
             lengths=lengths,
             batch_first=batch_first,
+            channels_first=channels_first,
             seed=request.seed,
         )
-        if setup.count >= FEWEST_SEQUENCES:
-            check_disjoint(setup.batches(0, setup.count))
         vector = input_direction(setup, direction)
+        if setup.count >= FEWEST_SEQUENCES:
+            setup = thinned(setup, vector, seed=request.seed)
         envelopes = measure_envelopes(setup, seed=request.seed, progress=progress)
         probed = default_lags(envelopes.exact) if asked is None else np.array(asked)
         plant = choose_plant(setup, vector) if setup.count >= FEWEST_SEQUENCES else None

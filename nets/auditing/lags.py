@@ -28,7 +28,7 @@ def choose_max_lag(max_lag: int | None, lengths: NDArray[np.int64], per_step: bo
     longest = int(lengths.max())
     if max_lag is None:
         usual = np.median(lengths) // 2 if per_step else np.quantile(lengths, 0.25, method="lower") - 1
-        max_lag = int(np.clip(usual, 1, _DEFAULT_REACH))
+        max_lag = int(np.clip(usual, 1, _DEFAULT_REACH if per_step else LARGEST_LAG))
     if max_lag >= longest:
         raise ValueError(
             f"max_lag must be below the length of the sequences, which is at most {longest}, got {max_lag}: "

@@ -1,4 +1,4 @@
-"""Noticing sliding windows of one series, which would put the same steps in both halves of an audit.
+"""Noticing sliding windows of one series, which are not independent sequences.
 
 Two windows overlap when one starts with the steps that the other ends with. Independent sequences can do that by
 chance, if they are tokens, sparse or periodic. But then they also share their starts, or their ends, as often:
@@ -6,6 +6,7 @@ for starts of law p and ends of law q, 2·Σ p·q ≤ Σ p² + Σ q². Sliding w
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +25,27 @@ _FEWEST = 16
 _BASE = 0x9E3779B97F4A7C15
 
 
+@dataclass(frozen=True)
+class Overlap:
+    """Sequences of the usual `length` that share a `typical` number of steps. Chance doesn't explain `telling` ones."""
+
+    length: int
+    typical: int
+    telling: int
+
+
 def check_disjoint(batches: Iterable[Batch]) -> None:
-    """Refuse sequences of which a fifth or more overlap another by a quarter of their length."""
+    if overlap := find_overlap(batches):
+        length = overlap.length
+        raise ValueError(
+            f"the sequences overlap: many start with the steps that another ends with, typically {overlap.typical} "
+            f"of {length}. Sliding windows, or those of a series that repeats exactly, are not independent. Cut the "
+            f"series with a stride of {length}: of windows one step apart, in time order, keep inputs[::{length}]"
+        )
+
+
+def find_overlap(batches: Iterable[Batch]) -> Overlap | None:
+    """None unless a fifth or more of the sequences overlap another by a quarter of their length."""
     rows: list[Hashes] = []
     steps = 0
     for batch in batches:
@@ -37,16 +57,20 @@ def check_disjoint(batches: Iterable[Batch]) -> None:
     length = int(np.median([len(row) for row in rows]))
     limit = max(_SHARE * len(rows), _FEWEST)
     if _repeated_pairs(np.concatenate(rows)) < limit:
-        return
-    overlaps = _overlaps(_without_copies(rows), shortest=length // 4)
-    if len(overlaps) >= limit:
-        raise ValueError(
-            f"the sequences overlap: of {len(rows):,} compared, {len(overlaps):,} start with the steps that "
-            f"another ends with, typically {int(np.median(overlaps))} of {length}. Sliding windows, or those of "
-            "a series that repeats exactly, are not independent, and give windows that aren't there. Cut the "
-            f"series with a stride of {length}: of windows one step apart, in time order, keep inputs[::{length}] "
-            f"and targets[::{length}], or Subset(dataset, range(0, len(dataset), {length}))"
-        )
+        return None
+    overlaps, telling = _overlaps(_without_copies(rows), shortest=length // 4)
+    return Overlap(length, int(np.median(overlaps)), telling) if len(overlaps) >= limit else None
+
+
+def run_hashes(batch: Batch, size: int) -> tuple[Hashes, NDArray[np.bool_]]:
+    """The hash of the `size` steps from each step on, as (batch, first steps), and whether those steps vary."""
+    steps = _step_hashes(batch)
+    size = min(size, steps.shape[1])
+    sums = np.insert((steps * _powers(_BASE, steps.shape[1])).cumsum(1), 0, 0, axis=1)
+    changes = np.insert((steps[:, 1:] != steps[:, :-1]).cumsum(1), 0, 0, axis=1)
+    count = steps.shape[1] - size + 1
+    hashes = (sums[:, size:] - sums[:, :count]) * _powers(pow(_BASE, -1, 2**64), count)
+    return hashes, changes[:, size - 1 :] - changes[:, :count] >= _FEWEST_CHANGES
 
 
 def _repeated_pairs(steps: Hashes) -> int:
@@ -64,13 +88,13 @@ def _without_copies(rows: list[Hashes]) -> list[Hashes]:
     return list(dict(zip(keys, rows, strict=True)).values())
 
 
-def _overlaps(rows: list[Hashes], *, shortest: int) -> NDArray[np.int64]:
-    """For each sequence that starts as another ends, by more steps than chance explains: that number of steps."""
+def _overlaps(rows: list[Hashes], *, shortest: int) -> tuple[NDArray[np.int64], int]:
+    """For each sequence that starts as another ends, the steps shared; and the fewest that chance doesn't explain."""
     size, owner, start, end, start_varies, end_varies = _starts_and_ends(rows)
     starts, ends = (start_varies & (size >= shortest)), (end_varies & (size >= shortest))
     matched = starts & (start != end) & np.isin(start, end[ends])
     if not matched.any():
-        return size[matched]
+        return size[matched], shortest
 
     def from_each_size(values: Hashes, chosen: NDArray[np.bool_], copies: int) -> NDArray[np.int64]:
         """The distinct `values` that occur at least so often, among the runs of each size or more."""
@@ -81,10 +105,11 @@ def _overlaps(rows: list[Hashes], *, shortest: int) -> NDArray[np.int64]:
 
     control = from_each_size(start, starts, 2) + from_each_size(end, ends, 2)
     (beyond_chance,) = np.nonzero(from_each_size(start, matched, 1) > _OVER_CONTROL * control)
-    matched &= size >= beyond_chance.min(initial=size.max() + 1)
+    telling = max(int(beyond_chance.min(initial=size.max() + 1)), shortest, _FEWEST_CHANGES + 1)
+    matched &= size >= telling
     longest = np.zeros(len(rows), dtype=np.int64)
     np.maximum.at(longest, owner[matched], size[matched])
-    return longest[longest > 0]
+    return longest[longest > 0], telling
 
 
 def _starts_and_ends(rows: list[Hashes]) -> tuple[np.ndarray, ...]:

@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...base import streams
+from ..adapter.large_models import fewer_parameters
+from ..adapter.layout import Layout
 from ..adapter.losses import (
     Loss,
     LossFunction,
@@ -32,9 +34,6 @@ from ..adapter.unrolling import Modules, find_recurrences
 from ..net import RecurrentNet
 from .gradients.passes import AutogradPass, Directions, Parameters, TapePass, has_forward_derivatives
 from .lags import choose_max_lag
-
-MOST_PARAMETERS = 50_000_000
-"""A direction in parameter space is kept for each probed lag: 4.8 GB at this size and 24 lags."""
 
 _BATCH_BYTES = 2**27
 """What one forward pass may save for its backward pass on the CPU. The audit's peak is several times this."""
@@ -79,6 +78,7 @@ class PreparedAudit:
 
     `rank` orders the `count` sequences that have an anchor at random, and is -1 for the rest. `anchors` is
     their mean number of anchors, and `output` the unit direction in which the dependency moves the outputs.
+    `overlapping` is the number of sliding windows from which the sequences were picked, if they were.
     """
 
     adapter: ModelAdapter
@@ -95,6 +95,7 @@ class PreparedAudit:
     strength: float
     output: Tensor
     notes: tuple[str, ...]
+    overlapping: int | None = None
 
     def batches(self, start: int, stop: int, *, size: int | None = None) -> Iterator[Batch]:
         """The sequences whose rank is from `start` up to `stop`, on the model's device."""
@@ -112,7 +113,7 @@ class PreparedAudit:
     def forward(self, batch: Batch) -> AutogradPass | TapePass:
         if self.on_tape:
             return self.tape(batch)
-        return AutogradPass(self.adapter, self.parameters, batch.inputs, batch.lengths)
+        return AutogradPass(self.adapter, self.parameters, batch.inputs, batch.lengths, batch.side)
 
     @cached_property
     def together(self) -> bool:
@@ -144,16 +145,19 @@ def prepare(
     optimizer: Optimizer | None = None,
     lengths: Any = None,
     batch_first: bool = True,
+    channels_first: bool | None = None,
     seed: int = 0,
 ) -> PreparedAudit:
     """Check a model, which the caller has `preserved`, and read its data once."""
-    parameters = trained_parameters(model, optimizer)
+    parameters, left_out = fewer_parameters(model, trained_parameters(model, optimizer))
     _check_parameters(parameters)
-    sequences = Sequences(inputs, targets, lengths, batch_first=batch_first, seed=seed)
+    sequences = Sequences(
+        inputs, targets, lengths, batch_first=batch_first, seed=seed, channels_first=channels_first
+    )
     adapter = ModelAdapter(model, sequences, batch_first=batch_first)
     check_model(adapter)
     outputs, batch_size = _measure(adapter)
-    on_tape = TapePass.serves(model) and batch_first and adapter.example.ndim == 3
+    on_tape = TapePass.serves(model) and adapter.layout == Layout() and adapter.example.ndim == 3
     modules, notes = ({"cell": model.get_submodule("cell")}, []) if on_tape else find_recurrences(adapter)
 
     def stream() -> Iterator[Batch]:
@@ -165,11 +169,7 @@ def prepare(
     scoring = Scoring(chosen_loss, adapter.per_step, max_lag)
     anchors, sample = _count_anchors(stream(), scoring, len(every_length), outputs)
     usable = anchors > 0
-    if not usable.all():
-        notes.append(
-            f"{np.sum(~usable):,} of {len(usable):,} sequences have no scored step with {max_lag} steps before "
-            "it, and were left out."
-        )
+    notes += _left_out_notes(usable, every_length, max_lag)
     rank = np.full(len(usable), -1)
     rank[usable] = streams.AUDIT_HALVES.generator(seed).permutation(usable.sum())
     preconditioner = Preconditioner(list(parameters.values()), optimizer)
@@ -187,10 +187,24 @@ def prepare(
         anchors=float(anchors[usable].mean()),
         strength=strength or default_strength(chosen_loss, sample),
         output=output_direction(chosen_loss, sample, outputs).to(adapter.dtype).to(adapter.device),
-        notes=(*notes, *preconditioner.notes),
+        notes=(*adapter.notes, *left_out, *notes, *preconditioner.notes),
     )
     forecasts = isinstance(loss, str | nn.MSELoss | nn.L1Loss | nn.HuberLoss) and not chosen_loss.labels
     return replace(setup, notes=(*setup.notes, *_scaling_notes(setup))) if forecasts else setup
+
+
+def _left_out_notes(usable: np.ndarray, lengths: np.ndarray, max_lag: int) -> list[str]:
+    short = lengths <= max_lag
+    causes = {
+        f"they are too short for lag {max_lag:,}. A lower max_lag would include them": short,
+        "their targets are missing (NaN, or a negative label) wherever they would be scored": ~usable
+        & ~short,
+    }
+    return [
+        f"{which.sum():,} of {len(usable):,} sequences were left out, since {cause}."
+        for cause, which in causes.items()
+        if which.any()
+    ]
 
 
 @torch.no_grad()
@@ -199,7 +213,7 @@ def _scaling_notes(setup: PreparedAudit) -> list[str]:
     batch = max(setup.batches(0, setup.batch_size), key=len)
     scored = setup.scoring.scored(batch)
     targets = setup.scoring.loss.shaped(batch.targets)[scored][:, 0].cpu().double()
-    errors = targets - setup.adapter.outputs(batch.inputs, batch.lengths)[scored][:, 0].cpu()
+    errors = targets - setup.adapter.outputs(batch.inputs, batch.lengths, batch.side)[scored][:, 0].cpu()
     if len(targets) < _FEWEST_ERRORS or not targets.std() > 0:
         return []
     ratio = float(errors.square().mean().sqrt() / targets.std())
@@ -211,12 +225,6 @@ def _scaling_notes(setup: PreparedAudit) -> list[str]:
 
 
 def _check_parameters(parameters: Parameters) -> None:
-    size = sum(parameter.numel() for parameter in parameters.values())
-    if size > MOST_PARAMETERS:
-        raise ValueError(
-            f"the model trains {size:,} parameters, and the audit takes up to {MOST_PARAMETERS:,}: freeze those "
-            "that don't carry memory, such as embeddings, with requires_grad_(False)"
-        )
     if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in parameters.values()):
         raise ValueError("half precision is too coarse for the gradients at long lags: audit model.float()")
 

@@ -108,6 +108,7 @@ def _envelopes_alone(measurements: Measurements, request: Request, needed: int) 
         truncation=measurements.truncation,
         notes=setup.notes,
         method="paired",
+        overlapping=setup.overlapping,
     )
 
 

@@ -60,6 +60,8 @@ class AuditResult(Storable):
         The scored steps in a sequence, on average. Fewer anchors mean less evidence in each sequence.
     sequences, max_lag, strength, error, confidence
         The number of sequences audited, and the settings in effect.
+    overlapping : int or None
+        The number of sliding windows given, if they overlap. `sequences` is then what they are worth.
     windows : Windows
         `measured`, `from_signal`, `predicted` and `predicted_paper`, each with a row for every sample size.
     envelope, tail, required, detectability, fits, curves, layers, regime, truncation
@@ -94,6 +96,7 @@ class AuditResult(Storable):
     method: Method = "correlation"
     under_floor: tuple[int, ...] = ()
     planted_signal: Series | None = None
+    overlapping: int | None = None
 
     _kind = "audit_result"
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from ... import nets
@@ -19,8 +20,9 @@ from ...datafiles.sequences import read_sequences
 from ...datafiles.series import read_series
 from ...datafiles.tables import read_table
 from ...datafiles.tables.source import file_kind
+from ...nets.adapter.layout import Layout
 from ...nets.adapter.loading import build_model, load_weights
-from ...nets.adapter.model import has_output_per_step
+from ...nets.adapter.model import output_shape
 from ...nets.auditing.lags import check_sample_size
 from ...nets.devices import choose_device
 from ...records.audit.result import AuditResult
@@ -47,6 +49,12 @@ class Settings:
     bias: float
     seed: int
     time: str | None = None
+    horizon: int | None = None
+    channels_first: bool | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.batch_first, bool(self.channels_first))
 
 
 @dataclass(frozen=True)
@@ -83,15 +91,16 @@ def audit_files(
         if settings.target is None
         else _series(data, settings.target, settings, model)
     )
-    max_lag = _max_lag(settings, given.inputs.shape[1 if settings.batch_first else 0])
+    max_lag = _max_lag(settings, settings.layout.swapped(given.inputs).shape[1])
     config = {
         "model": factory,
         "weights": _fingerprint(weights),
         "data": _fingerprint(data),
         **describe(settings),
     }
-    if settings.time is None:
-        del config["time"]  # A folder's default name is a digest of its config, which may lack this key.
+    for key in ("time", "horizon", "channels_first"):
+        if config[key] is None:
+            del config[key]  # A folder's default name is a digest of its config, which may lack these keys.
     for sentence in given.used:
         announce(sentence)
     folder = out or default_folder("audit", "audit", config)
@@ -107,6 +116,7 @@ def audit_files(
             direction=given.direction if settings.direction is None else settings.direction,
             loss=settings.loss,
             batch_first=settings.batch_first,
+            channels_first=settings.channels_first,
             seed=settings.seed,
             progress=progress,
         )
@@ -135,9 +145,10 @@ def _unclaimed_on_failure(folder: Path) -> Iterator[None]:
 
 
 def _sequences(path: Path, settings: Settings) -> _Data:
-    if settings.columns or settings.length or settings.standardise or settings.time:
+    if settings.columns or settings.length or settings.standardise or settings.time or settings.horizon:
         raise ValueError(
-            "--columns, --time, --length and --standardise cut a series into windows: add --target COLUMN"
+            "--columns, --time, --length, --horizon and --standardise cut a series into windows: add "
+            "--target COLUMN"
         )
     if file_kind(path) != "npz":
         raise ValueError(
@@ -158,28 +169,45 @@ def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _D
         max_lag=settings.max_lag or settings.lag,
         standardise=settings.standardise,
     )
-    scaling = "standardised" if settings.standardise else "in the file's units"
-    note = (
-        f"The model got {len(inputs):,} disjoint windows of {inputs.shape[1]} rows of {', '.join(columns)}, "
-        f"{scaling}, to forecast {series.target} one row ahead; N counts such windows."
-    )
-    if not settings.batch_first:
-        inputs = inputs.swapaxes(0, 1)
+    count, length = inputs.shape[:2]
+    inputs = settings.layout.swapped(inputs)
     try:
-        per_step = has_output_per_step(model, inputs, batch_first=settings.batch_first)
+        per_step, outputs = output_shape(
+            model, inputs, batch_first=settings.batch_first, channels_first=settings.channels_first
+        )
     except ValueError as error:
         if error.__cause__ is None:  # The model's own code did not fail.
             raise
         raise ValueError(
             f"{error}. Its channels were {', '.join(columns)}: name others with --columns, in the model's order"
         ) from error
-    if not per_step:
-        targets = targets[:, -1]
-    elif not settings.batch_first:
-        targets = targets.swapaxes(0, 1)
+    targets, ahead = _targets_ahead(targets, outputs, settings.horizon)
+    targets = settings.layout.swapped(targets) if per_step else targets[:, -1]
+    scaling = "standardised" if settings.standardise else "in the file's units"
+    note = (
+        f"The model got {count:,} disjoint windows of {length} rows of {', '.join(columns)}, {scaling}, to "
+        f"forecast {series.target} {ahead}; N counts such windows."
+    )
     direction = columns.index(series.target) if series.target in columns else 0
     used = (f"Forecasting {series.target} from {', '.join(columns)}.", row_order(series.time))
     return _Data(inputs, targets, None, direction, (*series.notes, note), used)
+
+
+def _targets_ahead(next_row: np.ndarray, outputs: int, horizon: int | None) -> tuple[np.ndarray, str]:
+    """From the targets one row ahead of consecutive windows, those of the model's outputs, and words for them."""
+    rows = check_count("horizon", 1 if horizon is None else horizon)
+    if rows >= next_row.size:
+        raise ValueError(f"--horizon must be below the {next_row.size:,} rows used, got {rows:,}: lower it")
+    if outputs not in (1, rows):
+        raise ValueError(
+            f"the model has {outputs:,} outputs: if they forecast the next {outputs:,} rows, pass --horizon "
+            f"{outputs}, and otherwise give the inputs and targets as an .npz file"
+        )
+    padded = np.pad(next_row.ravel(), (0, rows - 1), constant_values=np.nan)
+    targets = sliding_window_view(padded, rows).reshape(*next_row.shape[:2], rows)[..., -outputs:]
+    if outputs > 1:
+        return targets, f"for the next {rows:,} rows (the dependency is planted in the first)"
+    return targets, "one row ahead" if rows == 1 else f"{rows:,} rows ahead"
 
 
 def _max_lag(settings: Settings, steps: int) -> int | None:

@@ -16,9 +16,9 @@ SOURCE = """
 from torch import nn
 
 class Net(nn.Module):
-    def __init__(self, layers=1, last=False):
+    def __init__(self, layers=1, last=False, outputs=1):
         super().__init__()
-        self.rnn, self.head, self.last = nn.LSTM(2, 4, layers, batch_first=True), nn.Linear(4, 1), last
+        self.rnn, self.head, self.last = nn.LSTM(2, 4, layers, batch_first=True), nn.Linear(4, outputs), last
 
     def forward(self, x):
         y = self.head(self.rnn(x)[0])
@@ -37,6 +37,15 @@ def compiled():
 
 def last():
     return Net(last=True)
+
+def day():
+    return Net(last=True, outputs=24)
+
+def flipped():
+    model = Net()
+    model.register_forward_pre_hook(lambda _, given: given[0].mT)
+    model.register_forward_hook(lambda _, __, output: output.mT)
+    return model
 """
 
 
@@ -80,8 +89,30 @@ def test_series_is_cut_in_the_order_of_the_columns(cli, net_class, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("options", "shape", "first"),
+    [
+        ("my_net:day --horizon 24", (20, 24), [range(10, 34), range(20, 44)]),
+        ("my_net:last --horizon 24", (20, 1), [[33], [43]]),
+        ("my_net:flipped --horizon 2 --channels-first", (20, 1, 10), [[range(2, 12)], [range(12, 22)]]),
+    ],
+)
+def test_targets_lie_as_far_ahead_as_the_horizon(cli, net_class, monkeypatch, options, shape, first):
+    rows, given, audit = np.arange(201), [], nets.audit
+    noise = np.random.default_rng(0).normal(size=(2, 201))
+    pd.DataFrame({"load": rows + 0.1 * noise[0], "temp": noise[1]}).to_csv("s.csv", index=False)
+    monkeypatch.setattr("learnwindow.figures.report.redrawing.redraw", lambda folder: None)
+    monkeypatch.setattr(nets, "audit", lambda *data, **named: given.append(data[2]) or audit(*data, **named))
+    series = "--data s.csv --target load --columns load,temp --length 10 --max-lag 2"
+    status, _, err = cli("audit", *options.split(), *series.split())
+    assert status == 0, err
+    assert given[0].shape == shape and np.array_equal(given[0][:2].round(), first)
+    assert np.isnan(given[0][-1].flat[-1])
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("my_net:day --data s.csv --target load --columns load,temp", "pass --horizon 24"),
         ("my_net --data d.npz", "module:function"),
         ("absent:build --data d.npz", "could not be imported"),
         ("my_net:absent --data d.npz", "no function"),

@@ -50,7 +50,7 @@ class _Sums:
     def add_inputs(self, batch: Batch) -> None:
         """For a model whose state can't be reached: the derivative with respect to the input."""
         adapter = self.setup.adapter
-        outputs, source = adapter.watched(batch.inputs, batch.lengths)
+        outputs, source = adapter.watched(batch.inputs, batch.lengths, batch.side)
         for weights, rows, times in self._sampled_anchors(batch):
             slope = torch.zeros_like(source)
             if outputs.requires_grad:
@@ -66,7 +66,7 @@ class _Sums:
         run = (
             setup.tape(batch)
             if setup.on_tape
-            else TracedPass(setup.adapter, setup.modules, batch.inputs, batch.lengths)
+            else TracedPass(setup.adapter, setup.modules, batch.inputs, batch.lengths, batch.side)
         )
         self.steps += int(batch.lengths.sum())
         rates = [self._add_trace(trace, batch.real) for trace in run.traces]

@@ -9,6 +9,7 @@ from itertools import repeat
 import torch
 from torch import Tensor, nn
 
+from ...adapter.batches import SideInputs
 from ...adapter.layers import CellLayer
 from ...adapter.model import ModelAdapter
 from ...adapter.preserving import twice_differentiable
@@ -36,8 +37,9 @@ def project(gradients: Iterable[Tensor], directions: Iterable[Tensor]) -> Tensor
 
 def _unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     pieces = vector.split([tensor.numel() * (1 + tensor.is_complex()) for tensor in like])
+    # Copies, since `view_as_complex` refuses a piece that starts at an odd place in the vector.
     return [
-        (torch.complex(piece[::2], piece[1::2]) if tensor.is_complex() else piece)
+        (torch.complex(piece[::2], piece[1::2]) if tensor.is_complex() else piece.clone())
         .view_as(tensor)
         .to(tensor.dtype)
         for piece, tensor in zip(pieces, like, strict=True)
@@ -48,10 +50,15 @@ class AutogradPass:
     """The gradients of any model, by autograd."""
 
     def __init__(
-        self, adapter: ModelAdapter, parameters: Parameters, inputs: Tensor, lengths: Tensor | None
+        self,
+        adapter: ModelAdapter,
+        parameters: Parameters,
+        inputs: Tensor,
+        lengths: Tensor | None,
+        side: SideInputs | None = None,
     ) -> None:
         self._parameters = list(parameters.values())
-        self.outputs = adapter.outputs(inputs, lengths)
+        self.outputs = adapter.outputs(inputs, lengths, side)
 
     def gradient(self, weights: Tensor) -> Tensor:
         return flatten(
@@ -111,10 +118,17 @@ def has_forward_derivatives(adapter: ModelAdapter, parameters: Parameters) -> bo
 class TracedPass:
     """Gives the states of any model's recurrent `modules`."""
 
-    def __init__(self, adapter: ModelAdapter, modules: Modules, inputs: Tensor, lengths: Tensor) -> None:
+    def __init__(
+        self,
+        adapter: ModelAdapter,
+        modules: Modules,
+        inputs: Tensor,
+        lengths: Tensor,
+        side: SideInputs | None = None,
+    ) -> None:
         self._tracer = Tracer()
         with unrolled(modules, self._tracer):
-            self.outputs = adapter.outputs(inputs, lengths)
+            self.outputs = adapter.outputs(inputs, lengths, side)
         self.traces = self._tracer.traces
 
     def adjoints(self, weights: Tensor) -> list[State]:

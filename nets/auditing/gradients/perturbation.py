@@ -123,5 +123,5 @@ def _spread_sample(z: Array) -> NDArray[np.int64]:
 
 
 def _features(setup: PreparedAudit, batch: Batch, projection: Array | None) -> Array:
-    features = setup.adapter.features(batch.inputs, batch.lengths).cpu().double().numpy()
+    features = setup.adapter.features(batch.inputs, batch.lengths, batch.side).cpu().double().numpy()
     return features if projection is None else features @ projection

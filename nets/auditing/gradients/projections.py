@@ -60,6 +60,17 @@ def collect_evidence(
     )
 
 
+def gradient_noise(setup: PreparedAudit, plant: Plant, lags: NDArray[np.int64], *, seed: int) -> Array:
+    """The centred S + D/2 of every sequence, as (sequences, those of the `lags` that the model sees)."""
+    scale = _relative_rates(setup.parameters, setup.preconditioner)
+    directions = Prober(setup, plant, setup.count, seed).lag_gradients(lags).sign_().mul_(scale)
+    if not len(seen := np.flatnonzero(directions.any(1).cpu().numpy())):
+        return np.empty((setup.count, 0))
+    descent, shift, response = _plant(setup, plant, 0, lags[seen], [directions[row] for row in seen])
+    noise = descent + shift * setup.strength * response / 2
+    return noise - noise.mean(0)
+
+
 def _plant(
     setup: PreparedAudit, plant: Plant, first: int, lags: NDArray[np.int64], directions: list[Tensor]
 ) -> tuple[Array, Array, float]:

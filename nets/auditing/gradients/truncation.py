@@ -61,8 +61,17 @@ def gradient_by_lag(setup: PreparedAudit, batch: Batch) -> Iterator[Tensor]:
     """The parts at lag 0, 1, ..., until the rest is negligible."""
     leaving: list[Tensor] = []
     cuts: list[Tensor] = []
+    called: set[str] = set()
 
     def cut_scan(layer: RecurrentLayer, x: Tensor, initial: State) -> State:
+        if layer.name in called:  # The model's own loop hands the state on, so that edge is cut too.
+            handed = tuple(part if part.requires_grad else part.detach().requires_grad_() for part in initial)
+            initial = tuple(part.detach().requires_grad_() for part in handed)
+            cuts.extend(initial)
+            leaving.extend(handed)
+        called.add(layer.name)
+        if x.shape[1] == 1:
+            return tuple(part[:, None] for part in layer.step(x[:, 0], initial))
         with torch.no_grad():
             states = Tracer()(layer, x, initial)
         held = tuple(part.requires_grad_() for part in states)
@@ -73,11 +82,11 @@ def gradient_by_lag(setup: PreparedAudit, batch: Batch) -> Iterator[Tensor]:
         return after
 
     with unrolled(setup.modules, cut_scan):
-        outputs = setup.adapter.outputs(batch.inputs, batch.lengths)
+        outputs = setup.adapter.outputs(batch.inputs, batch.lengths, batch.side)
     parameters = list(setup.parameters.values())
     ends, weights = [outputs], [_loss_weights(setup, batch, outputs)]
     largest = 0.0
-    for lag in range(int(batch.lengths.max())):
+    for lag in range(int(batch.lengths.max()) if cuts else 1):
         found = torch.autograd.grad(
             ends, parameters + cuts, weights, retain_graph=True, materialize_grads=True
         )
@@ -97,7 +106,7 @@ def chunked_gradients(setup: PreparedAudit, batch: Batch, lengths: list[int]) ->
     remainder of the steps, which may be a single one however long the chunks are.
     """
     with unrolled(setup.modules, tracer := Tracer()):
-        outputs = setup.adapter.outputs(batch.inputs, batch.lengths)
+        outputs = setup.adapter.outputs(batch.inputs, batch.lengths, batch.side)
     weights, parameters = _loss_weights(setup, batch, outputs), list(setup.parameters.values())
     origins = torch.zeros_like(batch.lengths) if setup.adapter.per_step else batch.lengths
     for length in lengths:
