@@ -1,7 +1,7 @@
 """The corpus on which the learnt window's forecast and advice are judged, and the nets in it.
 
-Cases are drawn from a fixed seed. Half of the paired ones are held out for the figures that the manual quotes. The
-others served to develop the forecast and the rules of `limited_by`.
+Two parts are drawn alike, from different seeds. The forecast and the rules of `limited_by` were developed on one.
+The other is held out for the figures that the manual quotes.
 """
 
 import math
@@ -15,8 +15,9 @@ from torch import nn
 from learnwindow import nets
 
 STOCK = ("nn.GRU", "nn.LSTM")
-CELLS = ("gru", "lstm", "diag", "nn.GRU", "shared", "const", "nn.LSTM")
-PAIRED, FURTHER = 84, 24
+# A prime number of them, so that the cells rotate through the families.
+CELLS = ("gru", "lstm", "diag", "nn.GRU", "shared", "const", "gru", "lstm", "nn.LSTM", "diag", "gru")
+DEVELOPMENT, HELD_OUT = range(72), range(7001, 7037)
 
 
 class Stock(nn.Module):
@@ -47,6 +48,7 @@ class Case:
     length: int = 128
     noise: float = 0.5
     noise_alpha: float = 2.0
+    seed: int = 0
 
     def build(self, seed: int) -> nn.Module:
         if self.cell in STOCK:
@@ -58,8 +60,8 @@ class Case:
         return torch.optim.AdamW(parameters, lr=self.rate)
 
     def window(self, **options: Any) -> Any:
-        task = {name: getattr(self, name) for name in ("n", "steps", "length", "noise", "noise_alpha")}
-        return nets.learnt_window(self.build, optimizer=self.optimizer, **task, **options)
+        task = {name: getattr(self, name) for name in ("n", "steps", "length", "noise", "noise_alpha", "seed")}
+        return nets.learnt_window(self.build, optimizer=self.optimizer, **task | options)
 
 
 # What each family of cases changes, so that every limit binds somewhere.
@@ -88,19 +90,12 @@ _FAMILIES: tuple[dict[str, tuple[Any, ...]], ...] = (
     },
     {"length": (12, 16, 32), "rate": (3e-3, 1e-2), "n": (512, 2048)},
 )
+_TURNS = (0, 1, 2, 3, 4, 5, 0, 1, 2, 3, 0, 1)
 
 
-def cases() -> list[Case]:
-    """Each cell in each family, twice in a row, and then more cases from the families that are cheap to train."""
-    generator = np.random.default_rng(0)
-    drawn = []
-    for number in range(PAIRED + FURTHER):
-        place = number // 2 if number < PAIRED else number
-        choices = _USUAL | _FAMILIES[place % (len(_FAMILIES) if number < PAIRED else 4)]
-        values = {name: options[generator.integers(len(options))] for name, options in choices.items()}
-        drawn.append(Case(cell=CELLS[place % len(CELLS)], **values))
-    return drawn
-
-
-def is_held_out(number: int) -> bool:
-    return number < PAIRED and number % 2 == 1
+def case(number: int) -> Case:
+    """The number seeds the choice of settings, and also the data and the weights."""
+    generator = np.random.default_rng(number)
+    choices = _USUAL | _FAMILIES[_TURNS[number % len(_TURNS)]]
+    values = {name: options[generator.integers(len(options))] for name, options in choices.items()}
+    return Case(cell=CELLS[number % len(CELLS)], seed=number, **values)
