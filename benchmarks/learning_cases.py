@@ -60,7 +60,9 @@ class Case:
         return torch.optim.AdamW(parameters, lr=self.rate)
 
     def window(self, **options: Any) -> Any:
-        task = {name: getattr(self, name) for name in ("n", "steps", "length", "noise", "noise_alpha", "seed")}
+        task = {
+            name: getattr(self, name) for name in ("n", "steps", "length", "noise", "noise_alpha", "seed")
+        }
         return nets.learnt_window(self.build, optimizer=self.optimizer, **task | options)
 
 

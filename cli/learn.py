@@ -48,6 +48,12 @@ def learn(
     batch_first: Annotated[
         bool, typer.Option("--batch-first/--time-first", help="Which axis your models take first.")
     ] = True,
+    channels_first: Annotated[
+        bool | None,
+        typer.Option(
+            "--channels-first/--channels-last", help="Whether your models take channels before time."
+        ),
+    ] = None,
     seed: Seed = 0,
     out: Out = None,
     device: Device = None,
@@ -68,7 +74,7 @@ def learn(
         models=models or [],
         cells=names(cells or ""),
         n=numbers("--n", n),
-        recipe=Recipe(units, retention, layer_norm, optimizer, rate, batch_first),
+        recipe=Recipe(units, retention, layer_norm, optimizer, rate, batch_first, channels_first),
         settings=LearningSettings(
             steps,
             length,

@@ -33,6 +33,7 @@ def learnt_window(
     repeats: int = 3,
     budget: float = 1.0,
     batch_first: bool = True,
+    channels_first: bool | None = None,
     device: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
@@ -73,7 +74,10 @@ def learnt_window(
     budget : float
         Below 1, the windows are forecasts, and no net is trained for more than ``budget * steps`` updates.
     batch_first : bool
-        False if the model takes time as its first axis. `inputs` always have the sequences first.
+        False if the model takes time as its first axis. `inputs` are always (sequences, time, channels).
+    channels_first : bool, optional
+        True if the model takes (sequences, channels, time). By default a model that runs along the last axis is
+        refused; False skips that check.
     device : str, optional
         cpu, cuda or cuda:K. By default the nets stay where `build` puts them.
     seed : int
@@ -91,13 +95,10 @@ def learnt_window(
     A filter of four taps learns three steps back, and only a larger filter would learn more.
 
     >>> import torch
-    >>> class Filter(torch.nn.Conv1d):
-    ...     def forward(self, x):
-    ...         return super().forward(x.mT)[..., : x.shape[1]].mT
     >>> fast = lambda parameters: torch.optim.Adam(parameters, lr=0.1)
-    >>> build = lambda seed: Filter(1, 1, 4, padding=3)
-    >>> window = learnt_window(build, n=64, steps=60, length=16, optimizer=fast).window()
-    >>> window.lag, window.limited_by
+    >>> build = lambda seed: torch.nn.Conv1d(1, 1, 4)
+    >>> result = learnt_window(build, n=64, steps=60, length=16, optimizer=fast, channels_first=True)
+    >>> result.window().lag, result.window().limited_by
     (3, 'units')
     """
     settings = LearningSettings(
@@ -105,7 +106,10 @@ def learnt_window(
     )
     builds = build if isinstance(build, Mapping) else {"": build}
     chosen = None if device is None else choose_device(str(device))
-    designs = [Design(str(label), each, optimizer, batch_first, chosen) for label, each in builds.items()]
+    designs = [
+        Design(str(label), each, optimizer, batch_first, chosen, channels_first)
+        for label, each in builds.items()
+    ]
     plan = make_plan(designs, n, settings, None if inputs is None else own_inputs(inputs))
     windows, report, expected = [], progress or silent, expected_updates(plan.settings)
     for design, task in zip(designs, plan.tasks, strict=True):
@@ -135,7 +139,7 @@ def make_plan(
     sizes = sorted({check_count("n", size) for size in (n if isinstance(n, Iterable) else [n])})
     if not sizes or not designs:
         raise ValueError(f"{'build' if sizes else 'n'} is empty: give at least one")
-    tasks = [PlantedTask(settings, own, per_step=design.check(settings)) for design in designs]
+    tasks = [design.task(settings, own) for design in designs]
     for task in {task.per_step: task for task in tasks}.values():
         task.check(sizes[-1])
     return Plan(settings, sizes, tasks)

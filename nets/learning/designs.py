@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...records.learning import LearningSettings
-from ..adapter.model import ModelAdapter, adapt, given_model
+from ..adapter.model import ModelAdapter, given_model
 from ..adapter.model_checks import check_model
 from ..adapter.preserving import random_state_kept
 from ..adapter.rates import trained_parameters
+from ..adapter.sequences import Sequences
 from ..devices import seeded
 from ..training.optimizers import make_optimizer
+from .task import Floats, PlantedTask
 
 Build = Callable[[int], nn.Module]
 MakeOptimizer = Callable[[Iterable[nn.Parameter]], Optimizer]
@@ -51,12 +53,14 @@ class Design:
     optimizer: MakeOptimizer | None = None
     batch_first: bool = True
     device: torch.device | None = None
+    channels_first: bool | None = None
 
-    def check(self, settings: LearningSettings) -> bool:
-        """Refuse a design that can't be trained on the task. Returns whether it has an output at each step."""
+    def task(self, settings: LearningSettings, own: Floats | None = None) -> PlantedTask:
+        """The task, scored where this design has outputs. A design that can't be trained on it is refused."""
         try:
             with random_state_kept(), torch.inference_mode(False):
-                return self._check(settings)
+                adapter, silent = self._checked(settings)
+                return PlantedTask(settings, own, per_step=adapter.per_step, silent=silent)
         except ValueError as error:
             if not self.label:
                 raise
@@ -65,15 +69,15 @@ class Design:
     def learner(self, seed: int, settings: LearningSettings) -> Learner:
         model = self._built(seed)
         with torch.no_grad():
-            adapter = self._adapter(model, settings)
-            direct = self.batch_first and _needs_no_adapter(adapter)
+            adapter, _ = self._adapter(model, settings, seed)
+            direct = self.batch_first and not self.channels_first and _needs_no_adapter(adapter)
         model = (model if direct else _Adapted(adapter)).train()
         return Learner(model, self._optimizer(model), adapter.device, adapter.dtype)
 
-    def _check(self, settings: LearningSettings) -> bool:
+    def _checked(self, settings: LearningSettings) -> tuple[ModelAdapter, int]:
         models = [self._built(seed) for seed in (0, 0, 1)]
         with torch.no_grad():
-            adapter = self._adapter(models[0], settings)
+            adapter, silent = self._adapter(models[0], settings, 0)
             outputs = adapter.outputs(adapter.example)
         held = [{id(each) for each in trained_parameters(model, None).values()} for model in models]
         if held[0] & (held[1] | held[2]):
@@ -89,7 +93,7 @@ class Design:
             )
         check_model(adapter)
         trained_parameters(models[0], self._optimizer(models[0]))
-        return adapter.per_step
+        return adapter, silent
 
     def _built(self, seed: int) -> nn.Module:
         if isinstance(self.build, nn.Module) or not callable(self.build):
@@ -109,19 +113,24 @@ class Design:
         model = given_model(model)
         return model if self.device is None else model.to(self.device)
 
-    def _adapter(self, model: nn.Module, settings: LearningSettings) -> ModelAdapter:
+    def _adapter(self, model: nn.Module, settings: LearningSettings, seed: int) -> tuple[ModelAdapter, int]:
+        """Also the number of first steps without an output. `seed` fixes the weights of lazy layers."""
         shape = (4, settings.length, settings.input_size)
         example = torch.randn(shape, generator=torch.Generator().manual_seed(0), device="cpu")
+        example = example.mT if self.channels_first else example
+        sequences = Sequences(
+            example, example, None, batch_first=True, seed=seed, channels_first=self.channels_first
+        )
         try:
-            return adapt(model.eval(), example, batch_first=self.batch_first)
+            return ModelAdapter(model.eval(), sequences, batch_first=self.batch_first), sequences.silent
         except ValueError as error:
             if error.__cause__ is None:  # The model's own code did not fail.
                 raise
             cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
             raise ValueError(
                 f"the model that build returned failed on sequences of {settings.length} steps and "
-                f"{settings.input_size} channel{'s' * (settings.input_size > 1)} ({cause}): set input_size and "
-                "length to what it takes"
+                f"{settings.input_size} channel{'s' * (settings.input_size > 1)} ({cause}): set input_size, "
+                "length, batch_first and channels_first to what it takes"
             ) from error
 
     def _optimizer(self, model: nn.Module) -> Optimizer:

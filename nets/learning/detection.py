@@ -20,12 +20,14 @@ def audit_fresh_net(
     sample, _ = task.samples(sequences if task.own is None else min(sequences, len(task.own) - 1), 1, 0)
     model = design.learner(settings.seed, settings).model
     inputs, noise = torch.from_numpy(sample.inputs), torch.from_numpy(sample.noise)
+    noise[:, : task.silent] = torch.nan
     return audit(
         model,
         inputs,
         noise if task.per_step else noise[:, 0],
         n=sizes,
         strength=settings.strength,
+        channels_first=False,
         truncation=False,
         seed=settings.seed,
     )

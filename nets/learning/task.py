@@ -41,11 +41,14 @@ class PlantedTask:
     """The training and fresh sequences of each repeat. Every lag and design gets the same inputs and noise.
 
     z is the first channel. On the user's `own` inputs it is the part of that channel which a regression on the
-    next ℓ steps of all channels leaves unexplained, with variance 1.
+    next ℓ steps of all channels leaves unexplained, with variance 1. The first `silent` steps have no output,
+    and aren't scored.
     """
 
-    def __init__(self, settings: LearningSettings, own: Floats | None, *, per_step: bool) -> None:
-        self.settings, self.own, self.per_step = settings, own, per_step
+    def __init__(
+        self, settings: LearningSettings, own: Floats | None, *, per_step: bool, silent: int = 0
+    ) -> None:
+        self.settings, self.own, self.per_step, self.silent = settings, own, per_step, silent
         # Near the full length, only the first few inputs would matter, and a net could simply latch those.
         self.longest = 3 * settings.length // 4 if per_step else settings.length - 1
         wanted = max(_SCORED_STEPS // settings.length, _FEWEST_FRESH) if per_step else _MOST_FRESH
@@ -98,6 +101,7 @@ class PlantedTask:
     def _delayed(self, z: Floats, lag: int) -> Floats:
         signal = np.full((*z.shape, 1), np.nan, np.float32)
         signal[:, lag:, 0] = self.settings.strength * z[:, : z.shape[1] - lag]
+        signal[:, : self.silent] = np.nan
         return signal if self.per_step else signal[:, -1:].copy()
 
     def _noise(self, shape: tuple[int, ...], repeat: int) -> Floats:

@@ -117,8 +117,8 @@ def _takes_shortcut(learner: Learner, fresh: Sample, lag: int) -> bool:
 
     z is free of what later steps reveal linearly. This catches what they reveal in other ways.
     """
-    length, scored = fresh.inputs.shape[1], fresh.signal.shape[1]
-    ends = np.linspace(max(lag, length - scored), length - 1, _SPLICES).astype(int)
+    length, scored = fresh.inputs.shape[1], int(np.isfinite(fresh.signal[0]).sum())
+    ends = np.linspace(length - scored, length - 1, _SPLICES).astype(int)
     errors, variances = [], []
     for end in np.unique(ends):
         spliced = fresh.inputs.copy()

@@ -31,11 +31,12 @@ class DesignJob:
     settings: LearningSettings
     own: np.ndarray | None
     per_step: bool
+    silent: int
     sizes: tuple[int, ...]
 
     def prepared(self, device: torch.device) -> tuple[Design, PlantedTask]:
         design = design_of(self.name, self.recipe, self.settings.input_size, device)
-        return design, PlantedTask(self.settings, self.own, per_step=self.per_step)
+        return design, PlantedTask(self.settings, self.own, per_step=self.per_step, silent=self.silent)
 
 
 def search_job(job: DesignJob, context: JobContext) -> JobResult:

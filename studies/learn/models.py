@@ -29,6 +29,7 @@ class Recipe:
     optimizer: str
     rate: float
     batch_first: bool
+    channels_first: bool | None
 
 
 def design_of(name: str, recipe: Recipe, input_size: int, device: torch.device) -> Design:
@@ -46,7 +47,9 @@ def design_of(name: str, recipe: Recipe, input_size: int, device: torch.device) 
 
     optimizer = partial(make_optimizer, recipe.optimizer, learning_rate=recipe.rate)
     if ":" in name:
-        return Design(name, _taking_a_seed(name), optimizer, recipe.batch_first, device)
+        return Design(
+            name, _taking_a_seed(name), optimizer, recipe.batch_first, device, recipe.channels_first
+        )
     return Design(name, cell, optimizer, device=device)
 
 

@@ -109,7 +109,7 @@ def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
     plan = make_plan([design_of(name, recipe, channels, _CPU) for name in names], request.n, settings, own)
     sizes = tuple(plan.sizes)
     return [
-        DesignJob(name, source_digest(name), recipe, plan.settings, own, task.per_step, sizes)
+        DesignJob(name, source_digest(name), recipe, plan.settings, own, task.per_step, task.silent, sizes)
         for name, task in zip(names, plan.tasks, strict=True)
     ], notes
 

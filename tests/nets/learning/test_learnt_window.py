@@ -88,6 +88,26 @@ def test_a_models_conventions_dont_change_its_window(call, options):
     assert measure(lambda seed: Wrapped(Filter(3), call), **options).window().lag == 2
 
 
+def test_a_convolution_without_padding_is_scored_where_it_has_outputs():
+    result = measure(lambda seed: nn.LazyConv1d(1, 16), channels_first=True, steps=100)
+    assert result.window().lag == 15 and min(run.best for run in result.window().runs) < 0.05
+    assert result == measure(lambda seed: nn.LazyConv1d(1, 16), channels_first=True, steps=100)
+
+
+def test_attention_learns_as_far_back_as_its_mask_allows():
+    class Attention(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.by_distance, self.readout = nn.Parameter(torch.zeros(4)), nn.Linear(1, 1)
+
+        def forward(self, x):
+            distance = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
+            mask = self.by_distance[distance % 4].masked_fill((distance < 0) | (distance > 3), -torch.inf)
+            return self.readout(nn.functional.scaled_dot_product_attention(0 * x, x, x, mask))
+
+    assert measure(lambda seed: Attention(), optimizer=adam(0.1)).window().lag == 3
+
+
 def test_results_follow_the_seed_and_leave_the_random_state_alone():
     def build(seed):
         return nets.make_net("gru", input_size=1, hidden_size=4, retention=0.5, seed=seed)
