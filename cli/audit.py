@@ -1,4 +1,4 @@
-"""`learnwindow audit`: measure how far back a user's own model can learn."""
+"""`learnwindow audit`: measure how far back the gradient of a user's own model detects a dependency."""
 
 import sys
 from contextlib import redirect_stdout
@@ -47,14 +47,17 @@ def audit(
         int | None, typer.Option(help="The input channel of the dependency, from 0.")
     ] = None,
     loss: Annotated[str, typer.Option(help="mse, l1, huber or cross_entropy.")] = "mse",
-    lag: Annotated[int | None, typer.Option(help="Also say how many sequences this lag takes.")] = None,
+    lag: Annotated[
+        int | None, typer.Option(help="Also say how many sequences it takes to detect this lag.")
+    ] = None,
     bias: Annotated[float, typer.Option(help="The relative bias that a truncation may cause.")] = 0.1,
     seed: Seed = 0,
     device: Device = None,
     json: Json = False,
 ) -> None:
-    """Measure the window of your own model, the data that a lag takes, and where to truncate."""
-    from ..records.audit.result import AuditResult, as_text
+    """Find how far back your model's gradient detects a dependency, and where to truncate it."""
+    from ..records.audit.result import AuditResult
+    from ..records.audit.wording import as_text, bullet
     from ..studies.audit.study import Settings, audit_files
 
     settings = Settings(
@@ -91,6 +94,5 @@ def audit(
         print_json(outcome.summary)
         return
     result = AuditResult.from_dict(outcome.summary["runs"][0])
-    print_text(
-        as_text(result, bias=bias, lag=lag), "", *outcome.summary["notes"], f"Report: {outcome.report}"
-    )
+    notes = map(bullet, outcome.summary["notes"])
+    print_text(as_text(result, bias=bias, lag=lag), *notes, "", f"Report: {outcome.report}")

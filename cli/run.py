@@ -1,4 +1,4 @@
-"""`learnwindow run`: train gated nets, and measure how far back they can learn."""
+"""`learnwindow run`: train gated nets, and measure how far back their gradients detect a dependency."""
 
 from pathlib import Path
 from typing import Annotated

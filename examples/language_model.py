@@ -1,4 +1,4 @@
-"""How far back does a character-level GRU learn as it trains, and where can backpropagation be cut?
+"""How far back does a character-level GRU's gradient detect as it trains, and where can backpropagation be cut?
 
 The text is the documentation that ships with Python.
 """

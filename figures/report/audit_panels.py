@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,10 @@ def every(models: Models) -> list[AuditResult]:
     return [result for results in models.values() for result in results]
 
 
+def all_paired(results: Iterable[AuditResult]) -> bool:
+    return all(result.method == "paired" for result in results)
+
+
 def windows_figure(models: Models) -> Figure:
     """The headline: each model's windows over its predictions, and then all the measurements together."""
     facets = _each(plot_windows, models)
@@ -42,11 +46,16 @@ def windows_panel(models: Models) -> Panel:
         else f"measurements, and bars their {every(models)[0].confidence:.0%} intervals"
     )
     caption = (
-        f"The learnability window against the number of sequences, measured and predicted. Markers are {bars}. "
-        "Each prediction has one constant, fitted on the shaded lags, and is out of sample above them."
+        f"The longest lag that the gradient detects, against the number of sequences. Markers are {bars}."
     )
     if any(row.lag is None for result in every(models) for row in result.windows.measured):
-        caption += " Hollow markers follow from the measured signal, where N is too large to measure."
+        caption += " Hollow markers are predicted from the signal, where N is too large to measure."
+    if not all_paired(every(models)):
+        caption += " Curves from an envelope have one constant, fitted on the short lags."
+    elif any(result.fits.get("predicted_paper") for result in every(models)):
+        caption += (
+            " The prediction fits nothing. The paper's curve has one constant, fitted on the short lags."
+        )
     return Panel("windows", windows_figure(models), caption)
 
 

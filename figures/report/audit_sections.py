@@ -10,13 +10,13 @@ from ...records.audit.result import AuditResult
 from ..core.style import cell_name
 from . import audit_panels as panels
 from . import audit_tables as tables
-from .audit_panels import Models, every
+from .audit_panels import Models, all_paired, every
 from .page import Section
 
 MEANING = (
     "The window is the longest lag at which the mean gradient of N independent sequences shows a dependency "
-    "planted in the targets. It is measured by counting a test's errors, and predicted from an envelope: how "
-    "the net's sensitivity to its past decays with the lag."
+    "planted in the targets. It is predicted from the dependency's signal in the gradient and the noise around "
+    "it. Where the sequences suffice, it is also measured, by counting a test's errors."
 )
 
 _VERDICTS = {"gaussian": "Gaussian", "not_stable": "not stable"}
@@ -33,19 +33,14 @@ def accuracy(results: Sequence[AuditResult]) -> str:
     paper, _ = tables.median_error(results, "predicted_paper")
     if exact is None:
         return (
-            "No resolved measured window lies beyond the fitted lags, so the predictions could not be tested."
+            "The prediction's error is not scored here: that takes a resolved measured window beyond a quarter "
+            "of the largest lag."
         )
     other = "" if paper is None else f", and the one from the paper's envelope by {paper:.0%}"
+    own = "prediction, which fits no constant," if all_paired(results) else "prediction"
     return (
-        f"Beyond the fitted lags, the prediction from the exact envelope is off by {exact:.0%} at the median"
-        f"{other}, over {compared} measured window{'s' * (compared != 1)}."
-    )
-
-
-def conditions(result: AuditResult) -> str:
-    return (
-        f"The dependency has strength {result.strength:.3g} in the targets' units, and counts as detected if the "
-        f"test errs at most {100 * result.error:g}% of the time."
+        f"The {own} is off by {exact:.0%} at the median{other}, over {compared} measured "
+        f"window{'s' * (compared != 1)} beyond the short lags."
     )
 
 
@@ -60,21 +55,24 @@ def remarks(models: Models, say: Callable[[AuditResult], Iterable[str | None]]) 
     ]
 
 
-def windows_section(models: Models, text: Sequence[str]) -> Section:
+def windows_sections(models: Models, text: Sequence[str]) -> list[Section]:
+    """The figure first, and then its numbers and how far to trust them."""
     has_windows = any(row.lag is not None for result in every(models) for row in result.windows.from_signal)
     if not has_windows:
         lacking = (
             "There are too few sequences to measure a signal, so there are no windows and no predictions."
         )
-        return Section(
-            "What is lacking", [lacking], notes=remarks(models, _limits), tables=[tables.overview(models)]
-        )
+        notes = remarks(models, _unresolved)
+        return [Section("What is lacking", [lacking], notes=notes, tables=[tables.overview(models)])]
+    return [Section("Windows", panels=[panels.windows_panel(models)]), check_section(models, text)]
+
+
+def check_section(models: Models, text: Sequence[str], *, folded: bool = False) -> Section:
     return Section(
-        "Windows",
+        "Prediction and measurement",
         [*text, accuracy(every(models))],
-        [panels.windows_panel(models)],
-        [*tables.errors(models), tables.overview(models)],
-        notes=remarks(models, _limits),
+        tables=[*tables.errors(models), tables.overview(models, folded=folded)],
+        notes=remarks(models, _unresolved),
     )
 
 
@@ -88,7 +86,7 @@ def detail_sections(models: Models) -> list[Section]:
     ]
 
 
-def _limits(result: AuditResult) -> list[str | None]:
+def _unresolved(result: AuditResult) -> list[str | None]:
     """The reason for the first window of each status that is not resolved."""
     first = {
         row.status: row.reason for row in reversed(result.windows.measured) if row.status != Status.RESOLVED
@@ -102,7 +100,10 @@ def _noise(models: Models) -> list[str]:
         return []
     estimates = listed(f"{name} {_estimate(tail)}".strip() for name, tail in tails.items())
     seed = ", for the first seed" if len(every(models)) > len(models) else ""
-    return [f"The tail index α of the gradient noise{seed}: {estimates}. Gaussian noise has α = 2."]
+    return [
+        f"The tail index α of the gradient noise{seed}: {estimates}. Gaussian noise has α = 2, and the lower α "
+        "is, the less more data helps."
+    ]
 
 
 def _estimate(tail: Tail) -> str:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...records.audit import wording
 from ...records.audit.aggregate import prediction_errors, windows_over_seeds
 from ...records.audit.parts import WINDOW_KINDS
 from ...records.audit.result import AuditResult
 from ...records.storage.writing import plain
 from ..audit.signals import PREDICTIONS
 from ..core.style import cell_name
-from .audit_panels import Models, every
+from .audit_panels import Models, all_paired, every
 from .page import ReportTable
 
 Row = dict[str, Any]
@@ -28,8 +29,15 @@ def frame(rows: Iterable[Row]) -> pd.DataFrame:
     return pd.DataFrame({name: _typed(table[name]) for name in table})
 
 
-def overview(models: Models) -> ReportTable:
-    """The windows as a reader wants them: a row for each model and sample size."""
+def by_size(result: AuditResult) -> ReportTable:
+    """The table that a result prints."""
+    headings, *rows = wording.table(result)
+    caption = f"The window in steps, with its {result.confidence:.0%} interval."
+    return ReportTable("window", pd.DataFrame(rows, columns=headings), caption)
+
+
+def overview(models: Models, *, folded: bool = False) -> ReportTable:
+    """Every kind of window side by side, in a row for each model and sample size."""
     rows = []
     for label, results in models.items():
         kinds = {kind: {row.n: row for row in windows_over_seeds(results, kind)} for kind in WINDOW_KINDS}
@@ -39,13 +47,13 @@ def overview(models: Models) -> ReportTable:
         ]
     table = frame(rows).drop(columns=["model"] if len(models) == 1 else [])
     spread = "the range over seeds" if len(every(models)) > len(models) else "the interval"
-    return ReportTable(
-        "overview", table, f"The windows in steps, with {spread} in brackets.", folded=len(rows) > 16
-    )
+    caption = f"The measured and the predicted windows in steps, with {spread} in brackets."
+    repeated = ("from_signal",) if all_paired(every(models)) else ()
+    return ReportTable("overview", table, caption, folded=folded or len(rows) > 16, unshown=repeated)
 
 
 def median_error(results: Iterable[AuditResult], kind: str) -> tuple[float | None, int]:
-    """The median of a prediction's absolute relative errors beyond the fitted lags, and their number."""
+    """The median of a prediction's absolute relative errors beyond the short lags, and their number."""
     errors = [abs(error) for result in results for error in prediction_errors(result, kind)]
     return (float(np.median(errors)) if errors else None), len(errors)
 
@@ -60,8 +68,8 @@ def errors(models: Models) -> list[ReportTable]:
             row["windows compared"] = max(compared, row.pop("windows compared", 0))
         rows.append(row)
     caption = (
-        "The median error of each prediction against the resolved measured windows beyond the fitted lags. "
-        "A prediction that reaches the largest lag counts as that lag."
+        "The median error of each prediction against the resolved measured windows beyond the short lags, "
+        "on which the paper's is fitted. A prediction that reaches the largest lag counts as that lag."
     )
     return [ReportTable("errors", frame(rows), caption)] if rows[-1]["windows compared"] else []
 

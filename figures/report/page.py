@@ -36,12 +36,16 @@ class Panel:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """A table, saved under `name`. The page folds away a long one, and one that is `folded`."""
+    """A table, saved under `name`. The page folds away a long one, and one that is `folded`.
+
+    The `unshown` columns are in the file alone.
+    """
 
     name: str
     frame: pd.DataFrame
     caption: str
     folded: bool = False
+    unshown: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,7 @@ def _render(figure: Figure) -> tuple[bytes, bytes]:
 def _add_table(files: dict[str, bytes], table: ReportTable) -> dict[str, Any]:
     name, frame = _checked(table.name), table.frame
     files[f"tables/{name}.csv"] = to_csv(frame)
+    frame = frame.drop(columns=list(table.unshown))
     rows = frame.head(_SHOWN_ROWS).astype(object).itertuples(index=False)
     return {
         "name": name,

@@ -48,10 +48,13 @@ def audit(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> AuditResult:
-    """Measure how far back a causal model can learn from N sequences.
+    """Measure how far back a model's gradient detects a dependency, given N sequences.
 
     For each lag ℓ it asks: if the targets also held `strength` times the input ℓ steps back, would the mean
     gradient of N sequences show it? The longest such lag is the window. The model is left as it was found.
+
+    The dependency is hypothetical, and the weights are the present ones. For what training learns, see
+    `learnt_window`, and for the history that the real targets reward, `lookback`.
 
     Parameters
     ----------
@@ -105,7 +108,7 @@ def audit(
 
     Examples
     --------
-    A filter of four taps can learn three steps back, and no further.
+    A filter of four taps detects a dependency three steps back, and no further.
 
     >>> import torch
     >>> class Filter(torch.nn.Conv1d):

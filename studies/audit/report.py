@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...figures.report import audit_tables as tables
-from ...figures.report.audit_sections import MEANING, detail_sections, windows_section
+from ...figures.report.audit_panels import windows_panel
+from ...figures.report.audit_sections import MEANING, check_section, detail_sections
 from ...figures.report.page import ReportTable, Section, write_report
-from ...records.audit.result import AuditResult, sentences
+from ...records.audit.result import AuditResult
+from ...records.audit.wording import sentences
 from ...records.storage.documents import parse
 
 
@@ -32,10 +34,17 @@ def read(summary: Mapping[str, Any]) -> tuple[AuditResult, _About, ReportTable]:
 def write(folder: Path, result: AuditResult, about: _About, settings: ReportTable) -> None:
     answer, *findings = sentences(result, bias=about.config.bias, lag=about.config.lag)
     models = {"": [result]}
+    if about.config.lag is not None:
+        answer += f" {findings.pop(0)}"
+    notes = Section("What it means", notes=list(dict.fromkeys([*findings, *about.notes])))
+    opening = [notes]
+    if result.window().lag is not None:
+        first = Section("The window", panels=[windows_panel(models)], tables=[tables.by_size(result)])
+        opening = [first, notes, check_section(models, [MEANING], folded=True)]
     sections = [
-        Section("Findings", notes=list(dict.fromkeys([*findings, *about.notes]))),
-        windows_section(models, [MEANING]),
+        *opening,
         *detail_sections(models),
         Section("Tables", tables=[*tables.data([({}, result)]), settings]),
     ]
-    write_report(folder, title=f"How far back can {about.model} learn?", answer=answer, sections=sections)
+    title = f"How far back does the gradient of {about.model} detect a dependency?"
+    write_report(folder, title=title, answer=answer, sections=sections)

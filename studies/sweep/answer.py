@@ -15,18 +15,17 @@ from .results import SETTINGS, Aggregate, RunEntry
 
 
 def answer(models: Models) -> str:
-    """Each model's window with all the sequences, if the audit has a row for that, and its measured one."""
+    """One window for each model: with all the sequences if the audit has a row for that, or else a measured one."""
     measured, estimated = _columns(models, "measured"), _columns(models, "from_signal")
     if not estimated:
         reason = every(models)[0].windows.from_signal[0].reason or ""
         return f"Only the envelopes could be measured, and no window. {reason}".strip()
     whole = every(models)[0].sequences
     has_whole = all(any(row.n == whole for row in rows) for rows in estimated.values())
-    sentences = [_sentence(measured, best_size(measured.values())) + "."] if measured else []
     if has_whole or not measured:
         n = whole if has_whole else best_size(estimated.values())
-        sentences.insert(0, _sentence(estimated, n) + ", judging by the measured signal.")
-    return " ".join(sentences)
+        return _sentence(estimated, n) + ", as predicted from the signal."
+    return _sentence(measured, best_size(measured.values())) + "."
 
 
 def _columns(models: Models, kind: str) -> dict[str, list[Window]]:
@@ -62,10 +61,10 @@ def at(rows: Iterable[Window], n: int | None) -> Window:
 
 def _clause(name: str, row: Window, *, first: bool) -> str:
     if row.status == Status.NONE:
-        return f"{name} detects no dependency" if first else f"{name} none"
+        return f"the gradient of {name} detects no dependency" if first else f"{name} none"
     reach = bounded(row).text(REACH)
     return (
-        f"{name} can learn dependencies {reach} step{'s' * (row.lag != 1)} back"
+        f"the gradient of {name} detects a dependency {reach} step{'s' * (row.lag != 1)} back"
         if first
         else f"{name} {reach}"
     )

@@ -16,15 +16,15 @@ from ...figures.report.audit_panels import Facet, Models, every, multiples
 from ...figures.report.audit_sections import (
     MEANING,
     accuracy,
-    conditions,
     detail_sections,
     listed,
     remarks,
-    windows_section,
+    windows_sections,
 )
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.aggregate import windows_over_seeds
-from ...records.audit.result import CAVEAT, AuditResult
+from ...records.audit.result import AuditResult
+from ...records.audit.wording import CAVEAT, conditions
 from ...records.storage.documents import parse
 from .answer import answer, at, best_size
 from .figures import plot_learning, plot_settings
@@ -65,8 +65,8 @@ def write(
         Section("Notes", notes=[*notes, *remarks(_models(jobs), lambda result: result.notes)]),
         Section("Tables", tables=[*tables.data(tagged), *_job_tables(jobs), config]),
     ]
-    subject = f" to forecast {data.target}" if data else ""
-    title = f"How far back can these nets learn{subject}?"
+    subject = f", in forecasting {data.target}" if data else ""
+    title = f"How far back do these nets' gradients detect a dependency{subject}?"
     write_report(folder, title=title, answer=_opening(jobs, audited), sections=sections)
 
 
@@ -137,9 +137,8 @@ def _comparison(audited: Mapping[str, Models], results: Sequence[AuditResult]) -
 def _setting_sections(jobs: Sequence[RunEntry], *, first: bool, detailed: bool) -> list[Section]:
     sections = []
     if models := _models(jobs):
-        sections.append(
-            windows_section(models, [f"{MEANING} {CAVEAT} {conditions(every(models)[0])}"] if first else [])
-        )
+        meaning = [f"{MEANING} {conditions(every(models)[0])}", CAVEAT] if first else []
+        sections += windows_sections(models, meaning)
         sections += detail_sections(models) if detailed else []
     return [*sections, _training(jobs)] if detailed else sections
 

@@ -43,12 +43,13 @@ def unrendered(monkeypatch):
 
 def test_the_answer_ranks_the_cells_at_a_size_that_resolves_all(make_result):
     assert answer({"gru": [make_result(0.9)], "lstm": [make_result(0.95)]}) == (
-        "With 16 independent sequences, LSTM can learn dependencies up to 27 steps back and GRU up to 13."
+        "With 16 independent sequences, the gradient of LSTM detects a dependency up to 27 steps back and GRU up "
+        "to 13."
     )
     assert "at least 32 steps" in answer({"gru": [make_result(0.99)]})
-    assert answer({"gru": [make_result(0.8, sequences=4096)]}).startswith(
-        "With 4,096 independent sequences, GRU can learn dependencies up to 18 steps back, judging by the "
-        "measured signal."
+    assert answer({"gru": [make_result(0.8, sequences=4096)]}) == (
+        "With 4,096 independent sequences, the gradient of GRU detects a dependency up to 18 steps back, as "
+        "predicted from the signal."
     )
 
 

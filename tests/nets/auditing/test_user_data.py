@@ -164,7 +164,7 @@ def test_result_prints_saves_and_loads(models, noise, tmp_path, count):
     assert records.AuditResult.load(tmp_path / "audit.json") == result
     document = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert document["windows"]["measured"][0].keys() >= {"n", "lag", "low", "high", "status", "reason"}
-    assert result.window().n == count and "from_signal" in str(result)
+    assert result.window().n == count and "predicted" in str(result)
     assert "<table>" in result._repr_html_() and "<script>" not in result._repr_html_()
     history = records.History((0,), (result,))
     history.save(tmp_path / "history.json")
