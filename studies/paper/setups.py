@@ -60,7 +60,7 @@ SETUPS = {
         ("adamw",),
         Estimator(
             pooled=True,
-            flipped_batch=512,
+            flipped_batch=128,
             directions=1,
             base_rates=False,
             threshold=0.1,
