@@ -190,7 +190,7 @@ def load_config(
     >>> load_config("smoke", {"cells": ["gru"], "net": {"hidden_size": 4}}).net.model_dump()
     {'hidden_size': 4, 'layer_norm': False, 'retention': 0.7}
     """
-    given = _merge(_read(source), plain(overrides or {}))
+    given = _merge(_read(source), _as_toml(overrides or {}))
     base = _merge(_preset("quick"), _preset(check_choice("preset", given.pop("preset", "quick"), PRESETS)))
     if given.get("series") is not None:
         _adapt_to_series(base, given)
@@ -201,9 +201,14 @@ def load_config(
         raise ValueError(where + explain(error, Config)) from None
 
 
+def _as_toml(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Ranges stay as they are, so that an endless one is refused without being listed."""
+    return plain(given, lambda value: value if isinstance(value, range) else None)
+
+
 def _read(source: PathLike | Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(source, Mapping):
-        return plain(source)
+        return _as_toml(source)
     if source in PRESETS:
         return {"preset": source}
     if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
