@@ -41,33 +41,35 @@ def noise():
         given = (sampler, sampler(np.random.default_rng(2), 50_000))
         drawn, resampled = (simulate.required_samples("mean", signal=signal, noise=each) for each in given)
         print(name, plain_n(sampler, signal), drawn.n, resampled.n, round(drawn.stable.value), sep=" | ")
+    print("detector | alpha=1.5 | a stable sampler | scipy's levy_stable")
     for detector in ("mean", "median", "clipped", "score", "likelihood"):
         signal = 1.0 if detector == "mean" else 0.3
         given = ({"alpha": 1.5}, {"noise": stable(1.5)}, {"noise": stats.levy_stable(1.5, 0)})
-        print(detector, *(simulate.required_samples(detector, signal=signal, **each).n for each in given))
+        found = (simulate.required_samples(detector, signal=signal, **each) for each in given)
+        print(detector, *(f"{each.n} ({each.low} to {each.high})" for each in found), sep=" | ")
 
 
 def samples(repeats=40):
-    print(
-        "noise | samples | true N | refused | interval holds the truth | 5%, 50% and 95% of N over the truth"
-    )
+    print("noise | samples | true N | refused | truth in interval | its high/low | N/truth at 5, 50, 95%")
     for name, sampler, signal, count in (
         ("Gaussian", *NOISES["Gaussian"], 1000),
         ("Student", *NOISES["Student, 3 degrees"], 5000),
+        ("Student", *NOISES["Student, 3 degrees"], 20_000),
         ("stable 1.9", stable(1.9), 0.4, 2000),
         ("stable 1.5", stable(1.5), 1.0, 2000),
         ("stable 1.5", stable(1.5), 1.0, 20_000),
     ):
-        truth, found = simulate.required_samples("mean", signal=signal, noise=sampler, trials=10**5).n, []
+        truth, found = plain_n(sampler, signal), []
         for seed in range(repeats):
-            values = sampler(np.random.default_rng(100 + seed), count)
+            values = sampler(np.random.default_rng(8001 + seed), count)
             try:
                 found.append(simulate.required_samples("mean", signal=signal, noise=values, seed=seed))
             except ValueError:
                 continue
         held = sum(each.low <= truth <= each.high for each in found)
         ratios = np.quantile([each.n / truth for each in found], [0.05, 0.5, 0.95]).round(2) if found else "-"
-        print(name, count, truth, repeats - len(found), f"{held} of {len(found)}", ratios, sep=" | ")
+        width = np.median([each.high / each.low for each in found]).round(1) if found else "-"
+        print(name, count, truth, repeats - len(found), f"{held} of {len(found)}", width, ratios, sep=" | ")
 
 
 def random_law(name, generator, n):
@@ -85,7 +87,7 @@ def random_law(name, generator, n):
 def windows(repeats=15):
     print("decades | errors | right | not named | wrong | intervals that hold their parameter")
     for decades, in_n, in_lag in ((4, 0, 0), (4, 0.25, 0), (4, 0, 0.1), (2, 0.25, 0), (1, 0.25, 0)):
-        generator, n, names, held = np.random.default_rng(3), np.logspace(2, 2 + decades, 13), [], []
+        generator, n, names, held = np.random.default_rng(7001), np.logspace(2, 2 + decades, 13), [], []
         for name in ("exponential", "polynomial", "logarithmic") * repeats:
             law, truth = random_law(name, generator, n)
             lags = law(n * generator.lognormal(0, in_n, n.size)) * generator.lognormal(0, in_lag, n.size)

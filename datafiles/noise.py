@@ -4,6 +4,7 @@ import numpy as np
 
 from ..base.types import PathLike
 from .tables import read_column
+from .tables.table import is_counter
 
 
 def read_noise(path: PathLike, *, column: str | None = None) -> tuple[str, np.ndarray]:
@@ -13,5 +14,9 @@ def read_noise(path: PathLike, *, column: str | None = None) -> tuple[str, np.nd
         raise ValueError(
             f"{path}: {missing.sum():,} of the {values.size:,} values in {name!r} are missing or NaN, the first "
             f"being number {missing.argmax() + 1:,}: remove those rows, unless they stand for values that overflowed"
+        )
+    if is_counter(values):
+        raise ValueError(
+            f"{path}: column {name!r} only counts the rows: give a column of samples of the noise"
         )
     return name, values

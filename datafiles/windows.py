@@ -61,7 +61,10 @@ def read_windows(path: PathLike) -> MeasuredWindows:
 
 def _choose_columns(table: Table) -> tuple[str, str]:
     names = [
-        name for name in table.columns if table.kind(name) != "empty" and not _BOUND.fullmatch(fold(name))
+        name
+        for name in table.columns
+        if not (_BOUND.fullmatch(fold(name)) or _REPEAT.fullmatch(fold(name)))
+        and (table.kind(name) != "empty" or _SIZE.fullmatch(fold(name)) or _WINDOW.fullmatch(fold(name)))
     ]
     sizes, windows = ([name for name in names if form.fullmatch(fold(name))] for form in (_SIZE, _WINDOW))
     if len(names) == 2 and len(sizes) < 2 and len(windows) < 2:

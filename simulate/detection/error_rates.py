@@ -77,7 +77,8 @@ def detection_error(
     noise : callable, scipy distribution or array_like, optional
         Your own noise, in place of `alpha`; `scale` multiplies it. A function takes ``(generator, size)``, a
         NumPy generator and a count, and returns so many independent values, centred on 0. An array holds
-        samples, which are centred and drawn with replacement; an `n` that they can't vouch for is refused.
+        samples, which are drawn with replacement, and centred unless the detector is your own. An `n` beyond
+        the reach of their tail is refused.
     trials : int
         The decisions counted.
     confidence : float
@@ -126,7 +127,8 @@ def _with_own_noise(found: ErrorRate, own: FittedNoise, signal: float, confidenc
         # An error rate is about Φ(-shift over noise), and the sample leaves that ratio open by this factor.
         factor = math.exp(normal_quantile(confidence) * own.sample_error(found.n, signal))
         unseen = found.n / (2 * own.samples) if own.tail_matters else 0.0
-        low, high = float(ndtr(ndtri(found.low) * factor)), float(ndtr(ndtri(found.high) / factor))
+        louder = 1.0 if own.tail_matters else math.exp(own.unseen_tail(found.n, _USUAL_ERROR))
+        low, high = float(ndtr(ndtri(found.low) * factor)), float(ndtr(ndtri(found.high) / (factor * louder)))
         found = replace(found, low=min(low, found.low), high=min(max(high, found.high + unseen), 1.0))
     return replace(
         found, stable=own.stable(stable_rate), reach=own.reach(_USUAL_ERROR), notes=own.notes(_USUAL_ERROR)

@@ -9,13 +9,17 @@ from scipy.optimize import brentq
 
 from ...base.types import Array
 from ...theory import criteria
+from ...theory.stable.law import SymmetricStable
 from ..sampling.own import OwnNoise, own_noise
 from ..tails.ecf import fit_ecf
+from ..tails.verdict import follows_itself
 from .detectors import Detector, add_sums, influence
 from .search import OutOfReach
 
 _SMALLEST_ALPHA = 0.5  # The stable density, which score and likelihood need, stops here.
 _TAIL_SHARE = 0.05  # Where one sample holds more of the sum of squares, the variance has not settled.
+_HEAVIEST_ALPHA = 1.2  # For the width of intervals, which would be endless as α nears 1.
+_LIGHTEST_ALPHA = 1.9  # For a sum whose tail matters, which is not Gaussian whatever the fit says.
 _CLEARLY = 5.0  # In standard errors.
 
 
@@ -85,19 +89,41 @@ class FittedNoise:
             return (
                 (f"The answer is for the noise as drawn, but {self._off_centre()}.",) if self.offset else ()
             )
-        largest = np.abs(self.noise.values - self.noise.centre).max() * self.scale / self.noise.unit
-        start = (
-            f"Resampling {self.samples:,} samples draws nothing more than {largest:.3g} from their centre, and "
-            f"answers up to N = {self.reach(error):,}"
+        values = self.noise.values
+        largest = np.abs(self._standard()).max() * self.scale
+        reach = (
+            f"With the {self.detector if isinstance(self.detector, str) else 'given'} detector, resampling "
+            f"answers up to N = {self.reach(error):,}. None of the {self.samples:,} samples lies more than "
+            f"{largest:.3g} from their centre"
         )
         if self.tail_matters:
-            return (
-                f"{start}: in larger trials, the rarer values that it lacks could cause half the errors.",
-            )
-        if self.detector == "mean":
+            reach += ", and in larger trials rarer values could cause half the errors."
+        elif self.detector == "mean" or callable(self.detector):
             safe = math.floor(error * self.samples)
-            return (f"{start}. Above N = {safe:,} that assumes that no rarer value is far larger.",)
-        return (f"{start}.",)
+            reach += f", and answers above N = {safe:,} assume that no rarer value is far larger."
+        else:
+            reach += ", and larger values would hardly move this detector."
+        if not follows_itself(values > np.median(values)):
+            return (reach,)
+        return reach, (
+            "Each sample depends on the one before, and resampling draws them independently. Unless they were "
+            "merely sorted, the answer doesn't hold for successive values."
+        )
+
+    def unseen_tail(self, n: int, error: float) -> float:
+        """By how much ln(noise over shift) may be too small, because of values rarer than any sample.
+
+        Where the tail matters, they may cause the share of the errors that `reach` counts. Elsewhere one more
+        value, twice as far out as the largest, is allowed for.
+        """
+        if self.samples is None:
+            return 0.0
+        if self.tail_matters:
+            alpha, left = max(self.alpha, _HEAVIEST_ALPHA), max(error - n / (2 * self.samples), error / 2)
+            return math.log(criteria.separation(alpha, left) / criteria.separation(alpha, error))
+        z = self._standard()
+        power = _terms(self.detector, self.alpha, np.append(z, 2 * np.abs(z).max())) ** 2
+        return math.log(power.sum() / power[:-1].sum()) / 2 if power[:-1].any() else 0.0
 
     def sample_error(self, n: int, signal: float) -> float:
         """The standard error of ln(shift over noise) that comes of having only these samples.
@@ -107,14 +133,25 @@ class FittedNoise:
         """
         if self.samples is None or signal == 0:
             return 0.0
-        z, shift = (self.noise.values - self.noise.centre) / self.noise.unit, signal / self.scale
+        z, shift = self._standard(), signal / self.scale
         up, down = (_terms(self.detector, self.alpha, z + side * shift / 2) for side in (1, -1))
         response = (up - down) / 2
         if not response.mean() > 0:
             return 0.0
         power = np.minimum(np.abs([up, down]), n * response.mean()) ** 2
         relative = response / response.mean() - power.mean(axis=0) / (2 * power.mean())
-        return float(relative.std() / math.sqrt(z.size))
+        spread = max(relative.std(), self._jump_spread(z, n, shift) if self.tail_matters else 0.0)
+        return float(spread / math.sqrt(z.size))
+
+    def _jump_spread(self, z: Array, n: int, shift: float) -> float:
+        """The delta method where single large values cause the errors, which a root mean square understates.
+
+        A value's influence is the chance of an error in a trial that holds it, if the rest of the sum is stable.
+        """
+        law = SymmetricStable(min(self.alpha, _LIGHTEST_ALPHA), scale=n ** (1 / self.alpha))
+        margin = n * shift / 2
+        errors = (law.sf(margin - z) + law.sf(margin + z)) / 2
+        return float(n * errors.std() / (margin * law.pdf(margin))) if law.pdf(margin) > 0 else 0.0
 
     def stable(self, answer: Any) -> StableAnswer:
         """`answer` takes the theory's keywords `alpha`, `scale` and `criterion`."""
@@ -128,7 +165,10 @@ class FittedNoise:
     @property
     def exponent(self) -> float:
         """The power of noise over shift with which N grows."""
-        return criteria.kappa(max(self.alpha, 1.2)) if self.tail_matters else 2.0
+        return criteria.kappa(max(self.alpha, _HEAVIEST_ALPHA)) if self.tail_matters else 2.0
+
+    def _standard(self) -> Array:
+        return (self.noise.values - self.noise.centre) / self.noise.unit
 
     def _off_centre(self) -> str:
         return (

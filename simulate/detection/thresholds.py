@@ -183,8 +183,9 @@ def search_samples(runner: Runner, signal: float, goal: Goal, max_draws: float) 
         with suppress(OutOfReach):
             found = find_crossing(count, goal, start=(1, min(16, highest)), whole=True, highest=highest)
             if own and own.samples:
-                error = own.exponent * own.sample_error(math.ceil(found.value), signal)
-                return found.widened(error, goal.confidence)
+                n = math.ceil(found.value)
+                error, bias = own.sample_error(n, signal), own.unseen_tail(n, goal.error)
+                return found.widened(own.exponent * error, own.exponent * bias, goal.confidence)
             return found
     if own and highest == reach:
         stable = own.stable(partial(criteria.required_samples, signal, error=goal.error))
@@ -210,7 +211,11 @@ def search_signal(runner: Runner, n: int, goal: Goal) -> Crossing:
     if own:
         own.check_reach(n, goal.error)
     found = find_crossing(count, goal, start=(unit, 16 * unit), whole=False, highest=1e100 * unit)
-    return found.widened(own.sample_error(n, found.value), goal.confidence) if own and own.samples else found
+    if own and own.samples:
+        return found.widened(
+            own.sample_error(n, found.value), own.unseen_tail(n, goal.error), goal.confidence
+        )
+    return found
 
 
 def window_of(

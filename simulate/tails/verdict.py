@@ -149,12 +149,12 @@ _COARSE_SHARE = 0.05
 def cautions(values: Array, z: Array, verdict: Verdict) -> tuple[str, ...]:
     """Warn of values that look dependent, of changing size, unsigned or rounded. `z` is them standardised."""
     notes = []
-    if _follows_itself(z > 0):
+    if follows_itself(z > 0):
         notes.append(
             "Each value depends on the one before. Unless they were merely sorted, the intervals and the verdict "
             "are too confident: use independent values."
         )
-    elif _follows_itself(np.abs(z) > 1):
+    elif follows_itself(np.abs(z) > 1):
         notes.append(
             "The size of the values changes along the sample, as it does during training. That makes even "
             "Gaussian noise look heavy-tailed: use independent gradients at fixed weights."
@@ -173,7 +173,7 @@ def cautions(values: Array, z: Array, verdict: Verdict) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _follows_itself(marks: np.ndarray) -> bool:
+def follows_itself(marks: np.ndarray) -> bool:
     """Whether a series of booleans is autocorrelated. Unlike heavy-tailed values, booleans have a variance."""
     centred = marks - marks.mean()
     least = max(_FAR / math.sqrt(marks.size), _LEAST_CORRELATION)

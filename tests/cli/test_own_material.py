@@ -44,6 +44,7 @@ def test_own_noise_gets_a_report_that_stops_where_the_sample_does(cli, tmp_path,
         (np.ones(200), (), "constant"),
         (np.append(np.sin(np.arange(200)), np.nan), (), "missing or NaN"),
         (np.append(np.sin(np.arange(200)), np.inf), (), "infinite"),
+        (np.arange(200), (), "only counts the rows"),
         (np.sin(np.arange(50)), (), "at least 100"),
         (np.sin(np.arange(400)).reshape(-1, 2), (), "--column"),
         (np.sin(np.arange(200)), ("--alpha", 1.5), "--alpha is for stable noise"),
@@ -64,6 +65,8 @@ def test_windows_are_fitted_and_set_beside_an_envelope(cli, windows, tmp_path):
         cli("predict", "--windows", windows, "--envelope", "polynomial:1", "--plot", plot, "--json").out
     )
     assert [row["lag"] for row in found["windows"]][:-1] == found["fit"]["lags"][:-1]
+    given = {name: found["fit"][name] for name in ("n", "lags", "at_least")}
+    assert theory.fit_windows(**given).to_dict() == found["fit"]
     law = found["fit"]["laws"]["polynomial"]
     assert law["low"]["exponent"] < 0.5 < law["high"]["exponent"]
     assert plot.read_text(encoding="utf-8").count("lower bound") == 2

@@ -43,6 +43,8 @@ def test_seeds_are_pooled_and_models_are_not(tmp_path):
         ("n,lag,status\n10,1,resolved\n100,0,too_few_sequences\n", "line 3, column 'status'"),
         ("a,b,c\n10,1,3\n100,2,4\n", "name one column 'n'"),
         ("lag\n1\n2\n", "name one column 'n'"),
+        ("seed,n\n1,10\n2,100\n", "name one column 'n'"),
+        ("n,window\n10,\n100,\n", "line 2, column 'window'"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, text, message):

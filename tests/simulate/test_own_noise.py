@@ -88,7 +88,25 @@ def test_resampling_stops_where_the_unseen_tail_matters():
 def test_the_interval_allows_for_a_small_sample():
     """A variance from M Gaussian values has the relative error √(2/M), and so has N."""
     found = simulate.required_samples("mean", signal=0.3, noise=GAUSSIAN[:400], trials=100_000)
-    assert np.log(found.high / found.low) == pytest.approx(2 * 1.96 * np.sqrt(2 / 400), rel=0.2)
+    assert np.log(found.n / found.low) == pytest.approx(1.96 * np.sqrt(2 / 400), rel=0.2)
+
+
+def test_the_intervals_allow_for_the_tail_that_a_lucky_sample_lacks():
+    """These samples are the law's quantiles, less the two that lie farthest out, as one sample in seven lacks them."""
+    lucky = theory.SymmetricStable(1.5).ppf((np.arange(2000) + 0.5) / 2000)[1:-1]
+    lucky = np.random.default_rng(0).permutation(lucky)
+    needed = simulate.required_samples("mean", signal=1.4, noise=lucky)
+    assert 1.25 * needed.n < theory.required_samples(1.4, alpha=1.5) < needed.high
+    window = simulate.window(theory.Polynomial(1), 80, noise=lucky, gain=100)
+    assert window.low <= theory.window(theory.Polynomial(1), 80, alpha=1.5, gain=100).lag < window.lag
+
+
+def test_samples_that_depend_on_each_other_get_a_note():
+    def notes(values):
+        return " ".join(simulate.detection_error("mean", signal=1.0, n=9, noise=values, trials=100).notes)
+
+    assert "depends on the one before" in notes(GAUSSIAN[1:] + GAUSSIAN[:-1])
+    assert "depends" not in notes(GAUSSIAN)
 
 
 def test_your_own_detector_sees_your_own_values():

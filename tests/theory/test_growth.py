@@ -50,7 +50,8 @@ def test_zeros_and_lower_bounds_do_not_bend_the_law():
     fit = theory.fit_windows(n, windows)
     assert fit.name == "polynomial"
     assert fit.laws[fit.name].parameters["exponent"] == pytest.approx(0.5, abs=0.02)
-    assert theory.fit_windows(n, [each.lag for each in windows]).name != "polynomial"
+    unmarked = theory.fit_windows(n, [each.lag for each in windows])
+    assert unmarked.name != "polynomial" and "stop at 64" in str(unmarked) and "stop at" not in str(fit)
 
 
 def test_where_rounding_is_negligible_the_intervals_are_those_of_least_squares():

@@ -1,8 +1,9 @@
 """Which regime do measured windows follow? Each of the three gives a law for the window's growth with N."""
 
+import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,12 @@ from .censored import CensoredLine
 
 MOST_WINDOWS = 100_000
 
-_LEAST_SCATTER = (
-    0.05  # In ln N. Without it, windows that happen to fit one law exactly would rule out the rest.
-)
+# In ln N. Without it, windows that happen to fit one law exactly would rule out the rest.
+_LEAST_SCATTER = 0.05
 _LEAST_SIZES, _LEAST_SPAN = 4, 30.0
 _SURE = 0.99  # The level of the tests behind the name, whatever that of the intervals.
 _CLEAR_BEND = 0.5  # In ln N.
+_PLATEAU = 3  # So many values of N with the longest window suggest that the lags ran out.
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,8 @@ class WindowLaw:
         first, slope = self.parameters.values()
         with np.errstate(over="ignore", divide="ignore"):
             intercept = np.log(first) if "factor" in self.parameters else first
-            return np.maximum(_LAWS[self.name].restore(intercept + slope * np.log(np.asarray(n, float))), 0)[
-                ()
-            ]
+            straight = intercept + slope * np.log(np.asarray(n, float))
+            return np.maximum(_LAWS[self.name].restore(straight), 0)[()]
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,10 @@ class WindowFit:
 
     def __str__(self) -> str:
         return self.statement
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as what JSON can hold, with None for the end of an interval that has none."""
+        return json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)
 
 
 def fit_windows(
@@ -159,6 +163,11 @@ def fit_windows(
     confidence = check_between("confidence", confidence, 0, 1)
     sizes, windows, bounds = _checked(n, lags, at_least)
     name, statement, laws = _judge(sizes, windows, bounds, confidence)
+    longest = windows == windows.max()
+    if not bounds.any() and windows.max() > 0 and np.unique(sizes[longest]).size >= _PLATEAU:
+        statement += (
+            f" The windows stop at {windows.max():g}: if no longer lag was tried, mark those as lower bounds."
+        )
     given = tuple(sizes.tolist()), tuple(windows.tolist()), tuple(bounds.tolist())
     return WindowFit(name, statement, laws, *given, confidence)
 

@@ -123,8 +123,8 @@ def _windows(
 
 
 def _notes(noises: Mapping[str, FittedNoise], error: float) -> Iterator[str]:
-    name, first = next(iter(noises.items()))
-    yield from (f"For the {name} detector, {note[0].lower()}{note[1:]}" for note in first.notes(error))
+    first = next(iter(noises.values()))
+    yield from first.notes(error)
     if first.alpha <= 1:
         yield "The stable theory gives no answer, since it needs α above 1."
     elif set(noises) != {"mean"}:
