@@ -63,6 +63,7 @@ LEARNING_NOISE = RandomStream((22,))
 LEARNING_ORDER = RandomStream((23,))
 LEARNING_FRESH = RandomStream((24,))
 
-# The look-back: which windows are kept of many, and the resampling of blocks.
+# The look-back: which windows are kept of many, the resampling of blocks, and the refit's features.
 KEPT_WINDOWS = RandomStream((20,))
 BLOCK_RESAMPLES = RandomStream((21,))
+RANDOM_FEATURES = RandomStream((25,))

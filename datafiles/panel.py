@@ -44,7 +44,8 @@ def refuse_panel(table: Table, ids: Sequence[str], clock: Clock | None) -> NoRet
     other = f". If it is one series whose time is another column, {NAME_THE_TIME}"
     raise ValueError(
         f"{table.path} holds several series: {len(series):,}, told apart by {listing(ids)}{over}. Keep the rows "
-        f"of one, such as those where {example}{other if clock and clock.repeats else ''}"
+        f"of one, such as those where {example}, or take them all with learnwindow lookback --id"
+        f"{other if clock and clock.repeats else ''}"
     )
 
 

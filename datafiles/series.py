@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -77,16 +77,35 @@ def read_series(
         The column that gives each row's time. Needed only where the file leaves that in doubt.
     """
     table = read_table(path)
+    unsorted, clock, _ = choose_columns(table, target, columns, time, ids=None)
+    values, notes = unsorted.values, list(unsorted.notes)
+    if clock is not None:
+        values, arranging = arrange(table, clock, values)
+        notes += arranging
+    values = trimmed(table, unsorted.target, values, notes)
+    return replace(unsorted, values=values, notes=tuple(notes))
+
+
+def choose_columns(
+    table: Table, target: str, columns: Sequence[str] | None, time: str | None, *, ids: Sequence[str] | None
+) -> tuple[Series, Clock | None, tuple[str, ...]]:
+    """The columns to use, with the rows as the file has them; the rows' times; and the columns that name series.
+
+    Those are `ids`, or are found if that is empty. If it is None, a table of several series is refused.
+    """
     target = table.find(target)
     asked = [columns] if isinstance(columns, str) else columns or ()
     required = list(dict.fromkeys([target, *map(table.find, asked)]))
+    given = tuple(dict.fromkeys(map(table.find, ids or ())))
+    if both := [name for name in given if name in required]:
+        raise ValueError(f"{table.path}: {both[0]!r} can't be both an id and an input: choose another column")
     numbers, skipped = _read_columns(table, required)
 
-    others = {name: values for name, values in numbers.items() if name != target}
-    clock, ids = find_clock(table, target, others, None if time is None else table.find(time))
-    if ids:
-        refuse_panel(table, ids, clock)
-    optional = {name: values for name, values in others.items() if name not in required}
+    others = {name: values for name, values in numbers.items() if name != target and name not in given}
+    clock, found = find_clock(table, target, others, None if time is None else table.find(time), given)
+    if found and ids is None:
+        refuse_panel(table, found, clock)
+    optional = {name: values for name, values in others.items() if name not in (*required, *found)}
     skipped |= {
         name: "part of the date"
         for name in (clock.columns if clock else ())
@@ -105,12 +124,8 @@ def read_series(
     ]
     if clock is None:
         notes.append("No dates or times were found, so the rows are taken as evenly spaced, oldest first.")
-    else:
-        values, arranging = arrange(table, clock, values)
-        notes += arranging
-    values = _trimmed(table, target, values, notes)
-    skipped = {name: skipped[name] for name in table.columns if name in skipped}
-    return Series(values, tuple(used), skipped, tuple(notes), clock.columns if clock else ())
+    skipped = {name: skipped[name] for name in table.columns if name in skipped and name not in found}
+    return Series(values, tuple(used), skipped, tuple(notes), clock.columns if clock else ()), clock, found
 
 
 def _read_columns(table: Table, required: list[str]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -186,7 +201,7 @@ def _stray(table: Table, name: str, values: np.ndarray) -> list[str]:
     ]
 
 
-def _trimmed(table: Table, target: str, values: np.ndarray, notes: list[str]) -> np.ndarray:
+def trimmed(table: Table, target: str, values: np.ndarray, notes: list[str]) -> np.ndarray:
     """The rows from the target's first value to its last."""
     known = np.flatnonzero(~np.isnan(values[:, 0]))
     if not len(known):

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from .panel import find_ids
+from .panel import find_ids, split_rows
 from .tables.cells import CellError
 from .tables.dates import DAY, SECOND, date_readings, from_parts, named_parts, number_readings, times_of_day
 from .tables.table import Table, are_few, fold, holds_text, is_counter, listing
@@ -56,11 +56,11 @@ def date_parts(numbers: dict[str, np.ndarray]) -> dict[str, str]:
 
 
 def find_clock(
-    table: Table, target: str, numbers: Numbers, time: str | None = None
+    table: Table, target: str, numbers: Numbers, time: str | None = None, ids: tuple[str, ...] = ()
 ) -> tuple[Clock | None, tuple[str, ...]]:
     """The rows' times, and the columns that tell the table's series apart, if it holds several.
 
-    `numbers` holds the columns of numbers other than the target. `time` is the user's choice of column.
+    `numbers` holds the columns of numbers other than the target. `time` and `ids` are the user's choices.
     """
     if time == target:
         raise ValueError(
@@ -79,15 +79,27 @@ def find_clock(
         if not clocks and time in dates:
             clocks = [Clock(times_of_day(table.cells[time]), (time,), False)]
         clock = clocks[0] if clocks else Clock(table.numbers(time), (time,), False)
-        return clock, find_ids(table, labels, clock)
+        return clock, ids or find_ids(table, labels, clock)
     counts = _counts(numbers)
+    if ids:
+        return _within_series(table, clocks, counts, ids), ids
     best = _choose(table, clocks + [c for c in counts if _is_time(c, numbers, bool(clocks))])
     # A row counter or the time of an update tells all rows apart, even those of several series.
     suspects = [] if best and best.is_calendar and best.is_even and not best.repeats else clocks + counts
     for clock in [*filter(None, [best]), *(c for c in suspects if c.repeats and c is not best)]:
-        if ids := find_ids(table, labels, clock):
-            return clock, ids
+        if found := find_ids(table, labels, clock):
+            return clock, found
     return best, () if best else find_ids(table, labels, None)
+
+
+def _within_series(
+    table: Table, clocks: list[Clock], counts: list[Clock], ids: tuple[str, ...]
+) -> Clock | None:
+    """The first clock that tells the rows of the longest series apart: a calendar by preference, or a named count."""
+    rows = max(split_rows(table, ids), key=len)
+    named = [count for count in counts if _rank(count.columns[0]) is not None or _is_date(count.columns[0])]
+    fitting = (c for c in clocks + named if not Clock(c.times[rows], c.columns, c.is_calendar).repeats)
+    return next(fitting, clocks[0] if clocks else None)
 
 
 def _choose(table: Table, clocks: list[Clock]) -> Clock | None:

@@ -1,0 +1,129 @@
+"""The look-back from one net, against really retraining that net at eight lengths, with two other seeds.
+
+python benchmarks/lookback.py FOLDER [--development] [--out runs/lookback-benchmark]
+
+FOLDER holds the public files named in CASES; docs/lookback.md says where they come from. The other series come
+with statsmodels. The method was developed on DEVELOPMENT, and CASES were fixed before they were run. Every
+training is stored as it ends, and a second call goes on from there. Times are CPU seconds on one thread.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import torch
+
+from learnwindow.nets.devices import repeatable
+from learnwindow.studies.lookback.plan import samples
+from learnwindow.studies.lookback.study import LookbackSettings, look_back, predicting, prepare
+from learnwindow.studies.lookback.training import train
+
+# The file, the target, and how many steps are forecast.
+DEVELOPMENT = [
+    ("ETTh1.csv", "HUFL", 24),
+    ("beijing_pm25.csv", "pm2.5", 6),
+    ("PJME_hourly.csv", "PJME_MW", 24),
+]
+CASES = [
+    ("PJME_hourly.csv", "PJME_MW", 12),
+    ("ETTh1.csv", "MUFL", 3),
+    ("ETTh1.csv", "LULL", 12),
+    ("ETTh1.csv", "OT", 24),
+    ("beijing_pm25.csv", "TEMP", 6),
+    ("beijing_pm25.csv", "DEWP", 24),
+    ("daily-min-temperatures.csv", "Temp", 7),
+    ("m5_sales_exog_small.csv", "y", 14),
+    ("co2", "co2", 13),
+    ("elnino", "temperature", 3),
+]
+SEED, OTHER_SEEDS = 7001, (7002, 7003)
+CPU = torch.device("cpu")
+
+
+def source(name: str, folder: Path, out: Path) -> Path:
+    if name.endswith(".csv"):
+        return folder / name
+    frame = getattr(sm.datasets, name).load_pandas().data
+    if name == "elnino":  # A row for each year, and a column for each month.
+        months = frame.drop(columns="YEAR").to_numpy().ravel()
+        frame = pd.DataFrame({"temperature": months}, pd.date_range("1950", periods=len(months), freq="MS"))
+    frame.to_csv(out / f"{name}.csv", index_label="date")
+    return out / f"{name}.csv"
+
+
+def stored(path: Path, work: Callable[[], dict]) -> dict:
+    if not path.exists():
+        start = time.process_time()
+        path.write_text(json.dumps(work() | {"seconds": time.process_time() - start}))
+    return json.loads(path.read_text())
+
+
+def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
+    """Percentages, but for the lengths. Retraining's loss is the mean of its two seeds."""
+    out.mkdir(exist_ok=True)
+    prepared = prepare(path, LookbackSettings(target, tuple(range(1, horizon + 1)), seed=SEED))
+    recipe, held_out = prepared.recipe, samples(prepared.recipe.data, prepared.reach, SEED)[1]
+
+    def one_net() -> dict:
+        return look_back(train(recipe, CPU), prepared, *samples(recipe.data, prepared.reach, SEED)).to_dict()
+
+    def retrain(length: int, seed: int, updates: int = recipe.updates) -> dict:
+        other = replace(recipe, length=length, seed=seed, updates=updates)
+        with predicting(train(other, CPU), other) as predict:
+            return {"loss": held_out.losses(predict(held_out.inputs, held_out.numbers), "mse").mean()}
+
+    retrain(2, SEED, updates=2)  # Loads the kernels.
+    result = stored(out / "one net.json", one_net)
+    curve = {k: loss for k, loss in zip(result["histories"], result["net"]["loss"], strict=True) if loss}
+    lengths = [list(curve)[round(place)] for place in np.linspace(0, len(curve) - 1, 8)]
+    advice = result["recommended"]["net"]["length"]
+    runs = {
+        k: [stored(out / f"{k} steps, seed {seed}.json", partial(retrain, k, seed)) for seed in OTHER_SEEDS]
+        for k in (*lengths, advice)
+    }
+    losses = pd.DataFrame({k: [run["loss"] for run in both] for k, both in runs.items()})
+    means = losses.mean()
+    off = (pd.Series(curve)[lengths] / means[lengths] - 1).abs()
+    retraining = sum(run["seconds"] for k in lengths for run in runs[k]) / len(OTHER_SEEDS)
+    return {
+        "curve off": 100 * off.median(),
+        "at worst": 100 * off.max(),
+        "seeds apart": 100 * (losses.diff().iloc[1].abs() / means)[lengths].median(),
+        "recommended": advice,
+        "best": means.idxmin(),
+        "above best": 100 * (means[advice] / means.min() - 1),
+        "seconds": result["seconds"],
+        "of retraining": 100 * result["seconds"] / retraining,
+    }
+
+
+def main(folder: Path, development: bool, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    rows = {}
+    for name, target, horizon in DEVELOPMENT if development else CASES:
+        label = f"{Path(name).stem} {target} {horizon}"
+        with repeatable():
+            rows[label] = measure(source(name, folder, out), target, horizon, out / label)
+        print(label, {key: round(float(value), 1) for key, value in rows[label].items()}, flush=True)
+    table = pd.DataFrame(rows).T
+    print(table.round(1).to_string(), table.median().round(1).to_string(), sep="\n\nMedians:\n")
+    print(f"Within 3% of the best retrained loss: {(table['above best'] <= 3).sum()} of {len(table)}")
+    retraining = (table["seconds"] / table["of retraining"]).sum()
+    print(f"Time over all cases: {table['seconds'].sum() / retraining:.1f}% of retraining at eight lengths")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "--development", action="store_true", help="run the cases that the method was tuned on"
+    )
+    parser.add_argument("--out", type=Path, default=Path("runs/lookback-benchmark"))
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,64 @@
+"""Intervals for losses in time order, from the means of a few long blocks.
+
+Neighbouring windows overlap, so their losses are far from independent. The means of long blocks nearly are,
+and Student's t allows for there being few of them.
+"""
+
+import numpy as np
+from scipy import stats
+
+from ....base.types import Array
+
+_BLOCKS = 20
+_DEPENDENT = 0.4
+_RESAMPLES = 1000
+
+
+class Blocks:
+    """Cuts the held-out windows into 20 stretches, or into 10 if the net's `errors` outlast those."""
+
+    def __init__(self, errors: Array, confidence: float) -> None:
+        self.confidence = confidence
+        self.count = _BLOCKS // 2 if _outlast(errors, 2 * _BLOCKS) else _BLOCKS
+        self.too_short = self.count < _BLOCKS and _outlast(errors, _BLOCKS)
+        self._quantile = float(stats.t.ppf((1 + confidence) / 2, self.count - 1))
+
+    def means(self, losses: Array) -> Array:
+        """Along the last axis. Blocks differ by a window at most, and are weighted to give the overall mean."""
+        return _block_means(losses, self.count)
+
+    def interval(self, losses: Array) -> tuple[float, float, float]:
+        """The mean loss and its bounds, which are symmetric on a logarithmic scale."""
+        mean = float(losses.mean())
+        factor = float(np.exp(self._quantile * stats.sem(self.means(losses)) / mean)) if mean > 0 else 1.0
+        return mean, mean / factor, mean * factor
+
+    def share(self, saved: Array, whole: Array) -> tuple[float, float, float]:
+        """The ratio of two means over the same windows, and its bounds by the delta method."""
+        if not whole.mean() > 0:
+            return 0.0, 0.0, 0.0
+        share = float(saved.mean() / whole.mean())
+        margin = float(self._quantile * stats.sem(self.means(saved - share * whole)) / whole.mean())
+        return share, share - margin, min(share + margin, 1.0)
+
+    def is_positive(self, saved: Array, *, tests: int) -> bool:
+        """One of so many one-sided `tests`, which together err no more often than the confidence allows."""
+        quantile = stats.t.isf((1 - self.confidence) / tests, self.count - 1)
+        return bool(saved.mean() > quantile * stats.sem(self.means(saved)))
+
+    def resampled(self, losses: Array, generator: np.random.Generator) -> Array:
+        """Curves (resamples, histories) from `losses` (histories, windows), all histories on the same blocks."""
+        weights = generator.multinomial(self.count, np.full(self.count, 1 / self.count), _RESAMPLES)
+        return weights @ self.means(losses).T / self.count
+
+
+def _block_means(values: Array, count: int) -> Array:
+    starts = np.arange(count) * values.shape[-1] // count
+    return np.add.reduceat(values, starts, axis=-1) * count / values.shape[-1]
+
+
+def _outlast(errors: Array, count: int) -> bool:
+    if len(errors) < count:
+        return False
+    means = _block_means(errors - errors.mean(), count)
+    return bool(means[1:] @ means[:-1] > _DEPENDENT * (means @ means))

@@ -1,0 +1,144 @@
+"""Ridge regressions on the lagged inputs: forecasts of the targets, and backcasts of the older steps.
+
+A window becomes a row of features with the newest step first, so the last k steps are its first k·channels
+columns. The leading block of a Cholesky factor is the factor of the leading block: one factorisation of the
+Gram matrix serves every history.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import linalg
+
+from ....base.types import Array
+from .windows import WindowSample, chunks
+
+_PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+_FIT_SHARE = 0.8
+_BACKCAST_TRIALS = 256
+
+
+class LagRegression:
+    """Fitted to the training windows alone. Their last fifth chooses the penalties.
+
+    The newest step of each `own` channel, which holds a target's own past, is hardly penalised. So the
+    forecast shrinks towards the last value, and not towards a mean that a drifting series has left.
+
+    Attributes
+    ----------
+    gram : ndarray
+        The features' covariance, each channel scaled to a variance of 1.
+    """
+
+    def __init__(
+        self, train: WindowSample, histories: Sequence[int], model_length: int, own: Sequence[int]
+    ) -> None:
+        self.channels, self._model_length, self._own = train.inputs.shape[2], model_length, list(own)
+        self._centre = train.inputs.mean(axis=0, dtype=np.float64)[::-1]
+        spread = train.inputs[:, :: max(1, train.inputs.shape[1] // 8)].std(axis=(0, 1), dtype=np.float64)
+        self._spread = np.where(spread > 0, spread, 1)
+        self._sizes = [history * self.channels for history in histories]
+        self._mean = train.targets.mean(axis=0)
+        targets, cut = train.targets - self._mean, int(_FIT_SHARE * len(train))
+
+        self.gram = np.zeros((self._centre.size,) * 2, order="F")
+        self._cross = np.zeros((self._centre.size, targets.shape[1]))
+        self._accumulate(train.inputs, targets, 0, cut)
+        penalties, backcast_penalty = self._tune(train.inputs[cut:], targets[cut:])
+        self._accumulate(train.inputs, targets, cut, len(train))
+
+        self._weights = np.zeros((len(self.gram), len(histories), targets.shape[1]))
+        for penalty in np.unique(penalties):
+            chosen = penalties == penalty
+            size = self._sizes[np.flatnonzero(chosen)[-1]]
+            self._weights[:size, chosen] = self._nested_weights(self._factor(penalty, size))[:, chosen]
+        self._backcaster = self._factor(backcast_penalty, model_length * self.channels)
+
+    def features(self, inputs: np.ndarray) -> Array:
+        scaled = (inputs[:, ::-1] - self._centre[: inputs.shape[1]]) / self._spread
+        return scaled.reshape(len(inputs), -1)
+
+    def forecasts(self, inputs: np.ndarray) -> Array:
+        """(histories, windows, outputs)."""
+        parts = [np.tensordot(self.features(inputs[rows]), self._weights, 1) for rows in chunks(len(inputs))]
+        return np.concatenate(parts).swapaxes(0, 1) + self._mean
+
+    def backcasts(self, inputs: np.ndarray, histories: Sequence[int]) -> Iterator[np.ndarray]:
+        """For each history in rising order, the net's windows with the older steps guessed from that history.
+
+        The factor splits a window into innovations: what each feature adds to all the newer ones. The
+        backcast is the window rebuilt from the first innovations alone.
+        """
+        inputs, factor = inputs[:, -self._model_length :], self._backcaster
+        innovations = linalg.solve_triangular(factor, self.features(inputs).T, lower=True, check_finite=False)
+        rebuilt, done = np.zeros(innovations.shape[::-1]), 0
+        for history in histories:
+            size = history * self.channels
+            rebuilt[:, size:] += innovations[done:size].T @ factor[size:, done:size].T
+            windows, done = self._windows(rebuilt, inputs.dtype), size
+            windows[:, -history:] = inputs[:, -history:]
+            yield windows
+
+    def precision(self) -> Array:
+        """The inverse covariance of the net's own window, for `without`."""
+        return linalg.cho_solve((self._backcaster, True), np.eye(len(self._backcaster)), overwrite_b=True)
+
+    def without(self, inputs: np.ndarray, channels: list[int], precision: Array) -> np.ndarray:
+        """The net's windows, with these `channels` guessed from all steps of the others."""
+        columns = np.flatnonzero(np.isin(np.arange(len(precision)) % self.channels, channels))
+        unexplained = np.linalg.solve(precision[np.ix_(columns, columns)], precision[columns])
+        windows = inputs[:, -self._model_length :].copy()
+        for rows in chunks(len(inputs)):
+            news = (self.features(windows[rows]) @ unexplained.T).reshape(
+                -1, self._model_length, len(channels)
+            )
+            windows[rows, :, channels] -= news[:, ::-1] * self._spread[channels]
+        return windows
+
+    def _windows(self, features: Array, dtype: np.dtype) -> np.ndarray:
+        steps = features.reshape(len(features), self._model_length, self.channels)
+        return (steps * self._spread + self._centre[: self._model_length])[:, ::-1].astype(dtype, order="C")
+
+    def _accumulate(self, inputs: np.ndarray, targets: Array, start: int, stop: int) -> None:
+        """Turn the moments of the windows before `start` into those of the windows before `stop`."""
+        self.gram *= start / stop
+        self._cross *= start / stop
+        for rows in chunks(stop, start):
+            features = self.features(inputs[rows])
+            linalg.blas.dsyrk(1 / stop, features.T, beta=1.0, c=self.gram, lower=True, overwrite_c=True)
+            self._cross += features.T @ targets[rows] / stop
+        for column in range(1, len(self.gram)):
+            self.gram[:column, column] = self.gram[column, :column]
+
+    def _tune(self, inputs: np.ndarray, targets: Array) -> tuple[Array, float]:
+        """The best penalty for the forecast from each history, and for guessing each step from the newer ones."""
+        trials = self.features(inputs[:: -(-len(inputs) // _BACKCAST_TRIALS), -self._model_length :]).T
+        weights, backcast_errors = [], []
+        for penalty in _PENALTIES:
+            factor = self._factor(penalty, len(self.gram))
+            weights.append(self._nested_weights(factor))
+            factor = factor[: len(trials), : len(trials)]
+            innovations = linalg.solve_triangular(factor, trials, lower=True, check_finite=False)
+            backcast_errors.append(np.square(innovations * np.diag(factor)[:, None]).sum())
+        errors = np.zeros((len(_PENALTIES), len(self._sizes)))
+        for rows in chunks(len(inputs)):
+            features = self.features(inputs[rows])
+            for error, tried in zip(errors, weights, strict=True):
+                error += np.square(np.tensordot(features, tried, 1) - targets[rows, None]).sum(axis=(0, 2))
+        return np.take(_PENALTIES, errors.argmin(axis=0)), _PENALTIES[int(np.argmin(backcast_errors))]
+
+    def _factor(self, penalty: float, size: int) -> Array:
+        ridge = np.full(size, penalty)
+        ridge[self._own] = _PENALTIES[0]
+        matrix = self.gram[:size, :size].copy(order="F")
+        matrix[np.diag_indices(size)] += ridge
+        return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+
+    def _nested_weights(self, factor: Array) -> Array:
+        """(features, histories, outputs), with zeros beyond each history."""
+        half = linalg.solve_triangular(factor, self._cross[: len(factor)], lower=True, check_finite=False)
+        cut = half[:, None] * (np.arange(len(half))[:, None] < self._sizes)[..., None]
+        flat = cut.reshape(len(half), -1)
+        return linalg.solve_triangular(factor, flat, lower=True, trans="T", check_finite=False).reshape(
+            cut.shape
+        )

@@ -1,0 +1,122 @@
+"""How far back to look and which windows to use, chosen from the training part alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, linalg, signal, stats
+
+from ...base.streams import KEPT_WINDOWS
+from ...datafiles.backtest import TEST, TRAINING, VALIDATION, Backtest
+from ...nets.look_back.statistics.windows import (
+    FEWEST_WINDOWS,
+    MOST_TEST_WINDOWS,
+    MOST_VALUES,
+    WindowSample,
+    check_sizes,
+    most_training_windows,
+    some_rows,
+)
+
+LONGEST_DEFAULT_NET = 96
+"""A small gated net seldom learns from further back. The ridge regression shows whether that is a loss."""
+
+_SHORTEST_REACH, _LONGEST_REACH = 48, 512
+_SCANNED_ROWS = 100_000
+_LEAST_SHARE = 0.005
+_WHITENING_ORDER = 24
+_MANY_SERIES = 20
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The steps that the `net` takes, and the `reach` of the linear reference and of the search for missed lags."""
+
+    net: int
+    reach: int
+
+
+def choose_lengths(data: Backtest, length: int | None, reach: int | None, seasons: list[int]) -> Lengths:
+    """Fill in the lengths that the user left open, and check that the rows allow them."""
+    if length and reach and reach < length:
+        raise ValueError(
+            f"--reach must be at least --length {length}, got {reach}: raise it, or leave it out"
+        )
+    channels = data.inputs.shape[1]
+    if reach is None:
+        # The typical series keeps two thirds of its training rows as origins, and the regressions stay quick.
+        room = int(2 * np.median(data.age[data.part == TRAINING]) - data.horizons[-1]) // 3
+        room = max(min(room, _LONGEST_REACH, max(1024 // channels, 192), MOST_VALUES // channels), 2)
+        wanted = max(
+            1.5 * furthest_lag(data, room), _SHORTEST_REACH, 2 * data.horizons[-1], 2 * (length or 0)
+        )
+        unit = next((season for season in reversed(seasons) if 2 * season <= wanted), 8)
+        reach = max(min(unit * int(np.ceil(wanted / unit)), room), length or 0)
+    check_sizes(reach, channels, len(data.horizons))
+    for part, name, fewest in (
+        (TRAINING, "training", FEWEST_WINDOWS),
+        (VALIDATION, "validation", 1),
+        (TEST, "test", FEWEST_WINDOWS),
+    ):
+        if (count := len(data.origins(reach, part))) < fewest:
+            raise ValueError(
+                f"there are too few rows for a horizon of {data.horizons[-1]:,} after {reach:,} steps of history: "
+                f"the {np.sum(data.part == part):,} rows of the {name} part give {count} windows with a target, "
+                f"and it takes {fewest}. Bring more rows, or lower --horizon, --length or --reach"
+            )
+    return Lengths(length or min(reach, LONGEST_DEFAULT_NET), reach)
+
+
+def furthest_lag(data: Backtest, most: int) -> int:
+    """The most steps back, up to `most`, at which any channel clearly explains 0.5% of what is new in the target.
+
+    For the target's own past that is its partial autocorrelation. For the other channels it is the
+    cross-correlation after each series has been whitened.
+    """
+    rows = np.flatnonzero(data.part == TRAINING)[-_SCANNED_ROWS:]
+    chance = stats.chi2.isf(0.01 / (most * data.inputs.shape[1]), 1) / len(rows)
+    target = np.nan_to_num(data.target[rows] - np.nanmean(data.target[rows]))
+    variances = np.diag(linalg.cholesky(linalg.toeplitz(_autocovariance(target, most)))) ** 2
+    shares, news = [1 - variances[1:] / variances[:-1]], _whitened(target)
+    for channel in data.inputs[rows].T:
+        if np.ptp(channel) > 0:
+            shares.append(_lagged_products(news, _whitened(channel), most)[1:] ** 2)
+    return int(np.flatnonzero(np.max(shares, axis=0) > max(chance, _LEAST_SHARE)).max(initial=0)) + 1
+
+
+def samples(data: Backtest, reach: int, seed: int) -> tuple[WindowSample, WindowSample]:
+    """The windows that the regressions are fitted to, and the held-out ones in an order fit for blocks."""
+
+    def drawn(origins: np.ndarray, most: int, index: int) -> np.ndarray:
+        return origins[some_rows(len(origins), most, KEPT_WINDOWS.generator(seed, index))]
+
+    most = most_training_windows(reach, data.inputs.shape[1])
+    train = drawn(data.origins(reach, TRAINING, VALIDATION), most, 0)
+    test = drawn(data.origins(reach, TEST), MOST_TEST_WINDOWS, 1)
+    # Series share their shocks, so a block is a stretch of time. But where many are short, it is whole series.
+    is_short = len(np.unique(data.times[test])) < 40 * data.horizons[-1]
+    if is_short and len(np.unique(test - data.age[test])) >= _MANY_SERIES:
+        test = np.sort(test)
+    first, second = (
+        WindowSample(data.windows(o, reach), data.targets(o).astype(float), o) for o in (train, test)
+    )
+    return first, second
+
+
+def _lagged_products(later: np.ndarray, earlier: np.ndarray, most: int) -> np.ndarray:
+    size = fft.next_fast_len(len(later) + most + 1, real=True)
+    return fft.irfft(fft.rfft(later, size) * fft.rfft(earlier, size).conj(), size)[: most + 1]
+
+
+def _autocovariance(centred: np.ndarray, most: int) -> np.ndarray:
+    products = _lagged_products(centred.astype(float), centred.astype(float), most)
+    products[0] = products[0] * (1 + 1e-9) + np.finfo(float).tiny
+    return products
+
+
+def _whitened(values: np.ndarray) -> np.ndarray:
+    """The errors of an autoregression, with a norm of 1."""
+    centred = values.astype(float) - values.mean(dtype=float)
+    covariance = _autocovariance(centred, _WHITENING_ORDER)
+    errors = signal.lfilter([1, *-linalg.solve_toeplitz(covariance[:-1], covariance[1:])], 1, centred)
+    errors[: min(_WHITENING_ORDER, len(errors) // 4)] = 0
+    return errors / (np.linalg.norm(errors) or 1)

@@ -1,0 +1,288 @@
+"""The look-back of a file of series, into a folder with a report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from ...base.checks import check_between, check_choice, check_count
+from ...base.progress import Progress, silent
+from ...datafiles.backtest import TEST, TRAINING, VALIDATION, Backtest, make_backtest, seasons
+from ...datafiles.forecast import row_order
+from ...datafiles.long_format import Panel, read_panel
+from ...datafiles.tables.table import fold, listing
+from ...nets.adapter.loading import load_weights
+from ...nets.adapter.model import adapt
+from ...nets.adapter.model_checks import check_model
+from ...nets.adapter.preserving import preserved
+from ...nets.devices import choose_device
+from ...nets.look_back.forecasting import forecaster
+from ...nets.look_back.statistics.analysis import LookbackOptions, analyse, loss_curve
+from ...nets.look_back.statistics.blocks import Blocks
+from ...nets.look_back.statistics.windows import LOSSES, Predict, WindowSample, default_histories
+from ...records.lookback import LookbackResult, Retrained
+from ...records.storage.folder import default_folder, describe
+from ...records.storage.job_result import JobResult
+from ...records.storage.ownership import file_digest
+from ..engine.jobs import Job, JobFailure, JobRunner, open_runner
+from ..engine.publishing import Outcome, publish
+from .plan import Lengths, choose_lengths, samples
+from .training import Recipe, fresh_model, trained_model, training_job
+
+
+@dataclass(frozen=True)
+class LookbackSettings:
+    """The options of `learnwindow lookback` that the result depends on."""
+
+    target: str = "y"
+    horizons: tuple[int, ...] = (1,)
+    ids: tuple[str, ...] = ()
+    time: str | None = None
+    columns: tuple[str, ...] | None = None
+    calendar: bool = False
+    length: int | None = None
+    reach: int | None = None
+    test_share: float = 0.25
+    tolerance: float = 0.02
+    loss: str = "mse"
+    steps: int = 3000
+    seed: int = 0
+    model: str | None = None
+    standardise: bool = False
+    batch_first: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A file as the net's `recipe`, with all else that the analysis needs. `used` says how the file was read."""
+
+    recipe: Recipe
+    reach: int
+    options: LookbackOptions
+    step_seconds: float | None
+    used: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def lookback_file(
+    path: Path,
+    settings: LookbackSettings,
+    *,
+    weights: Path | None = None,
+    verify: bool = False,
+    out: Path | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+    announce: Callable[[str], None] = lambda sentence: None,
+) -> Outcome:
+    """Train a net unless `weights` are given, analyse it, and with `verify` retrain around the advice."""
+    chosen = choose_device(device)
+    prepared = prepare(path, settings, is_trained=weights is not None)
+    recipe = prepared.recipe
+    model = fresh_model(recipe)
+    if weights is not None:
+        load_weights(model, weights)
+    if settings.model is not None:
+        _check_fit(model, recipe)
+    for sentence in prepared.used:
+        announce(sentence)
+    files = {"data": path, "weights": weights}
+    config = {key: file and f"{file.name} {file_digest(file)[:16]}" for key, file in files.items()}
+    config |= describe(settings)
+    folder = out or default_folder("lookback", "lookback", config)
+    with open_runner(folder, "lookback", config, device=device, workers=workers, progress=progress) as runner:
+        if weights is None:
+            (outcome,) = runner.run([_job(recipe)], stage="the net").values()
+            if isinstance(outcome, JobFailure):
+                raise ValueError(f"the net could not be trained: {outcome.reason}")
+            model = trained_model(recipe, outcome)
+        train, test = samples(recipe.data, prepared.reach, settings.seed)
+        result = look_back(model.to(chosen), prepared, train, test, progress)
+        if verify:
+            result = _verified(result, prepared, test, runner, chosen)
+        content = {**result.to_dict(), "data_notes": [*prepared.used, *prepared.notes]}
+        return publish(folder, "lookback", config, content)
+
+
+def prepare(path: Path, settings: LookbackSettings, *, is_trained: bool = False) -> Prepared:
+    """Read and split the file, and choose the lengths. Whatever is wrong with the input shows here."""
+    _check(settings, is_trained)
+    columns = () if settings.columns is None and is_trained else settings.columns
+    panel = read_panel(path, settings.target, ids=settings.ids, columns=columns, time=settings.time)
+    target, channels = panel.columns[0], _channels(panel, settings)
+    data, notes = make_backtest(
+        panel,
+        channels,
+        settings.horizons,
+        test_share=settings.test_share,
+        standardise=settings.standardise or not is_trained,
+        calendar=settings.calendar,
+    )
+    cycles = seasons(panel.step_seconds)
+    lengths = choose_lengths(data, settings.length, settings.reach, cycles)
+    options = LookbackOptions(
+        histories=default_histories(lengths.net, lengths.reach, cycles),
+        model_length=lengths.net,
+        names=data.names,
+        target=channels.index(target) if target in channels else None,
+        loss=settings.loss,
+        tolerance=settings.tolerance,
+        confidence=0.95,
+        seed=settings.seed,
+    )
+    recipe = Recipe(data, lengths.net, settings.steps, settings.seed, settings.model, settings.batch_first)
+    skipped = [
+        f"Left out the column {name!r}: {why}."
+        for name, why in panel.skipped.items()
+        if name not in panel.time
+    ]
+    remarks = (*_split_notes(data, lengths, settings, is_trained), *notes, *panel.notes, *skipped)
+    return Prepared(recipe, lengths.reach, options, panel.step_seconds, _used(panel, data), remarks)
+
+
+def look_back(
+    model: nn.Module, prepared: Prepared, train: WindowSample, test: WindowSample, progress: Progress = silent
+) -> LookbackResult:
+    with predicting(model, prepared.recipe) as predict:
+        result = analyse(predict, train, test, prepared.options, progress)
+    horizons = prepared.recipe.data.horizons
+    return replace(result, step_seconds=prepared.step_seconds, horizons=horizons)
+
+
+@contextmanager
+def predicting(model: nn.Module, recipe: Recipe) -> Iterator[Predict]:
+    """The model as a function of windows of any length, of which it sees the last `recipe.length` steps."""
+    with preserved(model):
+        predict = forecaster(adapt(model, _example(recipe), batch_first=recipe.batch_first))
+        yield lambda windows, numbers: predict(windows[:, -recipe.length :], numbers)
+
+
+def neighbours(length: int, longest: int) -> list[int]:
+    """Half the length, itself, and twice it."""
+    return sorted({max(length // 2, 1), length, min(2 * length, longest)})
+
+
+def _verified(
+    result: LookbackResult, prepared: Prepared, test: WindowSample, runner: JobRunner, device: torch.device
+) -> LookbackResult:
+    lengths = sorted({*neighbours(result.recommended.net.length, prepared.reach), result.model_length})
+    recipes = [replace(prepared.recipe, length=length) for length in lengths]
+    outcomes = runner.run(list(map(_job, recipes)), stage="retraining").values()
+    forecasts, notes = {}, list(result.notes)
+    for recipe, outcome in zip(recipes, outcomes, strict=True):
+        if isinstance(outcome, JobResult):
+            with predicting(trained_model(recipe, outcome).to(device), recipe) as predict:
+                forecasts[recipe.length] = predict(test.inputs, test.numbers)
+        else:
+            notes.append(f"Retraining at {recipe.length} steps failed: {outcome.reason}.")
+    if not forecasts:
+        return replace(result, notes=tuple(notes))
+    blocks = Blocks(np.nanmean(test.targets - forecasts[max(forecasts)], axis=1), result.confidence)
+    curve = loss_curve(
+        [test.losses(each, result.loss) for each in forecasts.values()], blocks, len(forecasts)
+    )
+    return replace(result, retrained=Retrained(tuple(forecasts), curve), notes=tuple(notes))
+
+
+def _job(recipe: Recipe) -> Job:
+    return Job(f"length={recipe.length}", training_job, recipe)
+
+
+def _example(recipe: Recipe) -> torch.Tensor:
+    origins = recipe.data.origins(recipe.length, TRAINING)
+    return torch.from_numpy(recipe.data.windows(origins[:: len(origins) // 4], recipe.length))
+
+
+def _check(settings: LookbackSettings, is_trained: bool) -> None:
+    check_between("--test-share", settings.test_share, 0, 0.9)
+    check_between("--tolerance", settings.tolerance, 0, 1)
+    check_choice("--loss", settings.loss, LOSSES)
+    check_count("--steps", settings.steps)
+    check_count("--seed", settings.seed, least=0)
+    for name, length in (("--length", settings.length), ("--reach", settings.reach)):
+        if length is not None:
+            check_count(name, length)
+    if settings.model is None and (is_trained or not settings.batch_first):
+        raise ValueError(
+            "--weights and --time-first are about your own model: name it with --model module:function"
+        )
+    if is_trained and settings.length is None:
+        raise ValueError("with --weights, give --length: the number of steps that the model was trained on")
+
+
+def _channels(panel: Panel, settings: LookbackSettings) -> tuple[str, ...]:
+    """For a user's model, exactly the columns asked for, in their order. Otherwise the target comes first."""
+    if settings.model is None or not settings.columns:
+        return panel.columns
+    target, others = panel.columns[0], iter(panel.columns[1:])
+    is_target = {fold(target), fold(settings.target)}
+    return tuple(
+        target if fold(name) in is_target else next(others, target)
+        for name in dict.fromkeys(settings.columns)
+    )
+
+
+def _check_fit(model: nn.Module, recipe: Recipe) -> None:
+    with preserved(model):
+        try:
+            adapter = adapt(model, _example(recipe), batch_first=recipe.batch_first)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}. Its channels were {', '.join(recipe.data.names)}: name others with --columns, in the "
+                "model's order, and give its steps with --length"
+            ) from error
+        check_model(adapter, causal=False)
+        outputs, horizons = adapter.outputs(adapter.example).shape[2], len(recipe.data.horizons)
+    if outputs != horizons:
+        raise ValueError(
+            f"the model forecasts {outputs} values, and --horizon asks for {horizons}: give --horizon {outputs}, or "
+            "list the steps ahead that its outputs stand for"
+        )
+
+
+def _used(panel: Panel, data: Backtest) -> tuple[str, ...]:
+    count = len(panel.starts) - 1
+    several = [f"The file holds {count:,} series, told apart by {listing(panel.ids)}."] * bool(panel.ids)
+    names = ", ".join(dict.fromkeys(data.names))
+    return (
+        f"Forecasting {panel.columns[0]}, {_ahead(data.horizons)}, from {names}.",
+        *several,
+        row_order(panel.time),
+    )
+
+
+def _ahead(horizons: Sequence[int]) -> str:
+    is_run = len(horizons) > 2 and horizons[-1] - horizons[0] == len(horizons) - 1
+    steps = f"{horizons[0]} to {horizons[-1]}" if is_run else ", ".join(map(str, horizons))
+    return f"{steps} step{'s' * (horizons[-1] > 1)} ahead"
+
+
+def _split_notes(data: Backtest, lengths: Lengths, settings: LookbackSettings, is_trained: bool) -> list[str]:
+    train, validation, test = (int(np.sum(data.part == part)) for part in (TRAINING, VALIDATION, TEST))
+    if is_trained:
+        notes = [
+            f"The last {test:,} rows are held out. If the model was trained on any of them, lower --test-share."
+        ]
+    else:
+        net = settings.model or "A GRU of 32 units"
+        notes = [
+            f"{net} was trained on windows of {lengths.net:,} steps from the first {train:,} rows, and stopped on the "
+            f"next {validation:,}. The last {test:,} are held out."
+        ]
+    units = (
+        "standard deviations of the target in training"
+        if settings.standardise or not is_trained
+        else "the file's units"
+    )
+    notes.append(f"Missed lags were sought up to {lengths.reach:,} steps back. Errors are in {units}.")
+    sizes = data.remaining[data.age == 0] + 1
+    if short := int(np.sum(sizes < lengths.reach + data.horizons[-1])):
+        notes.append(
+            f"{short:,} series are too short to be scored with that much history: lower --reach to take them in."
+        )
+    return notes

@@ -1,0 +1,170 @@
+"""The default forecaster, and the one recipe by which it or a user's model is trained at any length."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...base.progress import Progress, silent
+from ...base.streams import FRESH_BATCHES, KEPT_WINDOWS
+from ...datafiles.backtest import TRAINING, VALIDATION, Backtest
+from ...nets.adapter.loading import build_model
+from ...nets.adapter.model import adapt
+from ...nets.devices import seeded, to_device
+from ...nets.look_back.statistics.windows import some_rows
+from ...nets.net import make_net
+from ...nets.training.losses import held_out_error
+from ...nets.training.step import training_step
+from ...records.storage.job_result import JobResult
+from ..engine.jobs import JobContext
+
+_UNITS = 32
+_RATE = 1e-2
+_ROWS_PER_UPDATE = 2048
+_CHECKS = 20
+_PATIENCE = 8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One training, on windows of `length` rows. Without a `factory`, of the default net."""
+
+    data: Backtest
+    length: int
+    updates: int
+    seed: int
+    factory: str | None = None
+    batch_first: bool = True
+
+
+class DefaultForecaster(nn.Module):
+    """A GRU that corrects a regression on the last value of channel 0, the target's own past.
+
+    The regression carries the level, so a trend or a random walk can leave the range seen in training. The GRU
+    gets the inputs clipped to that range, and the target's change from step to step, in which a smooth series
+    keeps most of its information.
+    """
+
+    slope: Tensor
+    scale: Tensor
+    change: Tensor
+    bounds: Tensor
+
+    def __init__(self, data: Backtest, seed: int) -> None:
+        super().__init__()
+        origins = data.origins(2, TRAINING)
+        origins = origins[some_rows(len(origins), 20_000, KEPT_WINDOWS.generator(seed, 3))]
+        inputs, targets = data.inputs[origins], data.targets(origins)
+        last = np.where(np.isnan(targets), 0, inputs[:, :1])
+        slope = np.nansum(last * targets, axis=0) / np.maximum(np.square(last).sum(axis=0), 1e-12)
+        fitted = {
+            "slope": slope,
+            "scale": np.sqrt(np.nanmean(np.square(targets - slope * last))),
+            "change": np.std(inputs[:, 0] - data.inputs[origins - 1, 0]) or 1.0,
+            "bounds": np.array([inputs.min(axis=0), inputs.max(axis=0)]),
+        }
+        for name, value in fitted.items():
+            self.register_buffer(name, torch.tensor(value, dtype=torch.float32))
+        self.scale.clamp_(min=1e-6)
+        sizes = {"input_size": inputs.shape[1] + 1, "output_size": targets.shape[1]}
+        self.net = make_net("gru", **sizes, hidden_size=_UNITS, retention=0.7, seed=seed)
+        nn.init.zeros_(self.net.readout.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The forecasts from the end of each window."""
+        correction = self.net.readout(self.net.cell(self._features(x))[:, -1])
+        return self.slope * x[:, -1, :1] + self.scale * correction
+
+    def lesson(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The inputs and targets of the GRU itself, given targets for each step."""
+        return self._features(x), (targets - self.slope * x[..., :1]) / self.scale
+
+    def _features(self, x: Tensor) -> Tensor:
+        own = x[..., :1]
+        change = (own - torch.cat([own[:, :1], own[:, :-1]], dim=1)) / self.change
+        return torch.cat([x.clamp(self.bounds[0], self.bounds[1]), change], dim=2)
+
+
+class _Adapted(nn.Module):
+    """A user's model, as one that maps (batch, time, channels) to (batch, time or 1, outputs)."""
+
+    def __init__(self, model: nn.Module, example: np.ndarray, batch_first: bool) -> None:
+        super().__init__()
+        self.model, self.adapter = model, adapt(model, torch.from_numpy(example), batch_first=batch_first)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.adapter.outputs(x)
+
+
+def fresh_model(recipe: Recipe) -> nn.Module:
+    with seeded(recipe.seed):
+        return (
+            DefaultForecaster(recipe.data, recipe.seed)
+            if recipe.factory is None
+            else build_model(recipe.factory)
+        )
+
+
+def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> nn.Module:
+    """The model at its best loss on the validation part. The test part is never read.
+
+    Every update sees about as many rows, whatever the length. A model with an output at each step is scored
+    on the later half of each window.
+    """
+    data, length = recipe.data, recipe.length
+    model, origins = fresh_model(recipe).to(device), data.origins(length, TRAINING)
+    learner: nn.Module
+    if isinstance(model, DefaultForecaster):
+        learner, per_step = model.net, True
+    else:
+        learner = _Adapted(model.eval(), data.windows(origins[:8], length), recipe.batch_first)
+        per_step = learner.adapter.per_step
+
+    def batch(ends: np.ndarray, part: int) -> tuple[Tensor, Tensor]:
+        steps = ends[:, None] + np.arange(1 - length if per_step else 0, 1)
+        targets = data.targets(steps)
+        targets[:, : steps.shape[1] // 2] = np.nan
+        targets[data.part[steps + 1] != part] = np.nan
+        pair = to_device(data.windows(ends, length), device), to_device(targets, device)
+        return model.lesson(*pair) if isinstance(model, DefaultForecaster) else pair
+
+    size = int(np.clip(_ROWS_PER_UPDATE // length, 16 if per_step else 64, 256))
+    held = data.origins(length, VALIDATION)
+    validation = batch(
+        held[some_rows(len(held), 16 * size, KEPT_WINDOWS.generator(recipe.seed, 4))], VALIDATION
+    )
+    optimizer = torch.optim.AdamW(learner.parameters(), lr=_RATE, weight_decay=0.1)
+    step, generator = training_step(learner, optimizer, clip=1.0), FRESH_BATCHES.generator(recipe.seed)
+    # The checks are closest at the start, where a short series is learnt by heart.
+    checks = {math.ceil(recipe.updates * (check / _CHECKS) ** 2) for check in range(_CHECKS + 1)}
+    best, weights, waited = math.inf, model.state_dict(), 0
+    with seeded(recipe.seed, device):
+        for update in range(recipe.updates + 1):
+            if update in checks:
+                with torch.no_grad():
+                    loss, waited = float(held_out_error(learner.eval(), *validation)), waited + 1
+                if loss < best:
+                    best, weights, waited = loss, copy.deepcopy(model.state_dict()), 0
+                if update == recipe.updates or (waited >= _PATIENCE and loss > 1.1 * best):
+                    break
+                progress("training", update, recipe.updates)
+                learner.train()
+            optimizer.param_groups[0]["lr"] = _RATE * (1 - update / recipe.updates)
+            step(*batch(origins[generator.integers(len(origins), size=size)], TRAINING))
+    progress("training", recipe.updates, recipe.updates)
+    model.load_state_dict(weights)
+    return model.eval()
+
+
+def training_job(recipe: Recipe, context: JobContext) -> JobResult:
+    state = train(recipe, context.device, context.progress).state_dict()
+    return JobResult({"length": recipe.length}, weights={name: t.cpu().numpy() for name, t in state.items()})
+
+
+def trained_model(recipe: Recipe, result: JobResult) -> nn.Module:
+    model = fresh_model(recipe)
+    model.load_state_dict({name: torch.tensor(array) for name, array in result.weights.items()})
+    return model.eval()
