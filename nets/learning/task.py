@@ -14,7 +14,7 @@ from ...records.learning import LearningSettings
 from ..adapter.preserving import random_state_kept
 from ..adapter.sequences import Sequences
 from ..auditing.overlap import check_disjoint
-from ..auditing.statistics.planting import TooFewSteps, fit_plant
+from .regression import TooFewSteps, fit_residual
 
 Floats = NDArray[np.float32]
 
@@ -127,16 +127,15 @@ def backward_innovation(inputs: Floats, lag: int) -> Floats:
 
     The regression is fitted, and z scaled, about each position's own mean, which takes no memory to know.
     """
-    count, length, channels = inputs.shape
+    count, length = inputs.shape[:2]
     some: Array = inputs[:: math.ceil(count * length / _REGRESSION_STEPS)].astype(float)
     if not np.ptp(some[..., 0], axis=0).any():
         raise ValueError(
             "the dependency is planted on the inputs' first channel, which is the same in every sequence: "
             "put a channel that varies first"
         )
-    centred = [(some - some.mean(0), np.full(len(some), length))]
     try:
-        plant = fit_plant(lambda: centred, np.eye(channels)[0], np.array([lag]))
+        residual = fit_residual(some - some.mean(0), lag)
     except TooFewSteps as error:
         raise ValueError(
             f"inputs has too few sequences to tell what later steps reveal of lag {lag}: pass about "
@@ -147,7 +146,7 @@ def backward_innovation(inputs: Floats, lag: int) -> Floats:
             "later inputs reveal all of the first channel, on which the dependency is planted, so no memory is "
             "needed to know it: put a less predictable channel first"
         ) from None
-    z = plant(inputs.astype(float), np.full(count, length))
+    z = residual(inputs.astype(float))
     used = z[:, : length - lag]
     return ((z - used.mean()) / np.sqrt(used.var(0).mean())).astype(np.float32)
 
