@@ -102,8 +102,8 @@ def check_time_axis(model: nn.Module, call: Function, example: Tensor) -> None:
         length, width = runs[0][0] or 0, runs[0][1]
         if (width == steps and channels <= length < 2 * channels) or length == channels > steps:
             raise ValueError(
-                f"the inputs were read as {steps} steps of {channels} channels, but the model runs along their "
-                "last axis: for (sequences, channels, time), pass channels_first=True (--channels-first). If "
+                f"the inputs were read as a length of {steps} with {channels} channels, but the model runs along "
+                "their last axis: for (sequences, channels, time), pass channels_first=True (--channels-first). If "
                 "time is second after all, pass channels_first=False (--channels-last)"
             )
 

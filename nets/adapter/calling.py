@@ -3,10 +3,11 @@
 import inspect
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from .batches import Key
@@ -88,13 +89,23 @@ def _by_name(
     )
 
 
+def takes_second_input(model: nn.Module) -> bool:
+    """Whether `forward` insists on a second argument, whose name is neither that of lengths nor of a state."""
+    required = [p for p in _signature(model)[0][1:] if p.default is p.empty and not _is_state(p)]
+    return bool(required) and not any(_is_lengths(p.name) for p in required)
+
+
 def first_tensor(result: Any, *, batch_first: bool) -> Tensor:
-    """The outputs among what a model returned: its logits, or else the first item."""
+    """The outputs among what a model returned: its logits, a distribution's mean, or the first item but a loss."""
     while not isinstance(result, Tensor):
         if isinstance(result, PackedSequence):
             result = pad_packed_sequence(result, batch_first=batch_first)[0]
-        elif isinstance(result, Mapping) and result:
-            result = result.get("logits", next(iter(result.values())))
+        elif isinstance(result, Distribution):
+            result = result.logits if isinstance(result, Categorical) else result.mean
+        elif isinstance(result, Mapping) or is_dataclass(result):
+            entries = result if isinstance(result, Mapping) else vars(result)
+            given = {key: value for key, value in entries.items() if value is not None and key != "loss"}
+            result = given.get("logits", next(iter(given.values()), None))
         elif isinstance(result, tuple | list) and result:
             result = result[0]
         else:

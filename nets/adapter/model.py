@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from .axes import FAILURES, check_time_axis, output_axes
 from .batches import Key, SideInputs
-from .calling import conventions, first_tensor
+from .calling import conventions, first_tensor, takes_second_input
 from .layout import Layout, pad_time
 from .preserving import preserved
 from .rates import trained_parameters
@@ -139,6 +139,8 @@ class ModelAdapter:
 
     def _first_call(self, sequences: Sequences) -> torch.Size:
         """Settle how the model takes its inputs, and return the shape of its output."""
+        if sequences.roles.third_is_lengths and takes_second_input(self.model) and not sequences.is_padded:
+            sequences.read_third_as_targets()
         errors, roles = [], sequences.roles
         for convention in conventions(self.model, roles, sequences.has_lengths):
             self._convention, own = convention, convention.lengths_key
@@ -181,12 +183,15 @@ class ModelAdapter:
         roles, convention, notes = self._roles, self._convention, []
         if self._silent:
             notes.append(
-                f"The model has {self._silent:,} outputs fewer than steps, so its last output was matched with "
-                "the last step, and lags count back from there."
+                f"The model has fewer outputs than steps, by {self._silent:,}. Its last output was matched with the "
+                "last step, and lags count back from there. If it belongs to an earlier step, cut the inputs there."
             )
         if len(convention.used - {roles.lengths, MASK}) > 1:
             series = f"input {roles.series + 1}" if isinstance(roles.series, int) else repr(roles.series)
-            notes.append(f"Lags are those of {series}. The model's other inputs were passed as they are.")
+            notes.append(
+                f"Lags are those of {series}, with its {self.example.shape[1]:,} steps, and the other inputs were "
+                "passed as they are. To ask about another series, join it to this one as a channel."
+            )
         if unused := [key for key in roles.keys if key not in (*convention.used, roles.lengths, MASK)]:
             notes.append(
                 f"The model has no parameter named {', '.join(map(repr, unused))}, so it ran without. If it "
@@ -198,7 +203,10 @@ class ModelAdapter:
                 "If it holds the targets, give batches as ((series, other), targets)."
             )
         if roles.next_token:
-            notes.append("The target of each step is the next token, as in a causal language model.")
+            notes.append(
+                "Each step's target was taken to be the next token, as in a causal language model. For other "
+                "targets, pass them as labels."
+            )
         return notes
 
     def _find_tap(self) -> _Tap:

@@ -34,7 +34,8 @@ def check_model(adapter: ModelAdapter, *, causal: bool = True) -> None:
     if mixes_sequences(adapter.outputs, adapter.example):
         raise ValueError(
             "the model mixes sequences: one's output depends on the others in its batch. Check that "
-            "batch_first agrees with the model's layers, and that nothing normalises over the batch"
+            "batch_first agrees with the model's layers, that nothing normalises over the batch, and that a "
+            "list holds batches (put single samples in a DataLoader)"
         )
     if causal and adapter.per_step and looks_ahead(adapter.outputs, adapter.example):
         raise ValueError(

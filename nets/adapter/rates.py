@@ -71,17 +71,21 @@ def _plain_descent_notes(
 ) -> list[str]:
     """Name what was left out for the `plain` ones of `count` parameters, which have no second moment."""
     name = type(optimizer).__name__
+    unread = [
+        f"{name} was treated as plain gradient descent, so its own way of scaling the updates is not in the "
+        "windows. Only Adam and its kin, RMSprop and Adagrad are read."
+    ]
     if not plain or isinstance(optimizer, torch.optim.SGD):
         return []
     if not any(state.get("step", 1) for state in optimizer.state.values() if state):
         if not any("eps" in group for _, group in plain):
-            return [f"{name} was treated as plain gradient descent."]
+            return unread
         return [
             f"{name} has taken no step, so it has no scale for each weight yet, and was treated as plain gradient "
             "descent. Audit after some training steps to see its effect."
         ]
     if len(plain) == count:
-        return [f"{name} was treated as plain gradient descent."]
+        return unread
     # A parameter with no state at all has had no gradient, as in an unused head.
     if others := sum(bool(optimizer.state.get(parameter)) for parameter, _ in plain):
         return [

@@ -25,7 +25,7 @@ class Sequences:
     """Tensors, arrays, lists of sequences, packed sequences, tuples or dicts of those, or a loader of batches.
 
     `channels_first` is None unless the user said where the channels are. `ModelAdapter` adds what only the model
-    can tell: `silent`, the number of first steps without an output, and `take_lengths_from`.
+    can tell: `silent`, the number of first steps without an output, and which item holds the lengths.
     """
 
     def __init__(
@@ -59,6 +59,17 @@ class Sequences:
     def lengths_device(self) -> torch.device | None:
         lengths = self.roles.parts(self._first).lengths
         return lengths.device if isinstance(lengths, Tensor) else None
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether the first batch has one value beyond its lengths. Counts that only pass for lengths don't."""
+        inputs, lengths, _ = self._inputs(self._first)
+        beyond = as_tensor(inputs[:_SLICE], "inputs")[~real_steps(lengths[:_SLICE], inputs.shape[1])]
+        return bool(torch.isclose(beyond, beyond[:1], rtol=0, atol=0, equal_nan=True).all())
+
+    def read_third_as_targets(self) -> None:
+        self.roles, self._first = find_roles(self._items(), self._layout, maybe_lengths=False)
+        self._timed = None
 
     def take_lengths_from(self, key: Key | None) -> None:
         self.roles, self._timed = replace(self.roles, lengths=key), None

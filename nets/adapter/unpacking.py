@@ -1,11 +1,11 @@
 """Which part of a user's batch is the series, which the targets and the lengths, and which are other inputs.
 
-A batch is `(inputs, targets)`, `(inputs, targets, lengths)`, `(series, other, ..., targets)` or a dict. The
-`inputs` are the series, or a tuple or dict that holds it. The roles are settled once, on the first batches.
+A batch is `(inputs, targets)`, `(inputs, targets, lengths)`, `(series, other, ..., targets)`, a dict or a
+dataclass. The `inputs` are the series, or a tuple or dict that holds it. The first batches settle the roles.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -73,13 +73,13 @@ class Roles:
         return Parts(series, targets, lengths, others)
 
 
-def find_roles(items: Iterable[Any], layout: Layout) -> tuple[Roles, Any]:
+def find_roles(items: Iterable[Any], layout: Layout, *, maybe_lengths: bool = True) -> tuple[Roles, Any]:
     """The roles in a stream of batches, and its first batch."""
     stream = iter(items)
     first = next(stream, None)
     if first is None:
         raise ValueError("the data hold no sequence: pass at least one")
-    third_is_lengths = _third_is_lengths(first, stream, layout)
+    third_is_lengths = maybe_lengths and _third_is_lengths(first, stream, layout)
     inputs, targets, _ = _split(first, third_is_lengths)
     if isinstance(inputs, Mapping):
         return _named_roles(inputs, targets, layout, third_is_lengths), first
@@ -98,8 +98,8 @@ class _Several(tuple[Any, ...]):
 def _split(item: Any, third_is_lengths: bool) -> Given:
     if isinstance(item, Given):
         return item
-    if isinstance(item, Mapping):
-        return Given(item, None, None)
+    if isinstance(item, Mapping) or is_dataclass(item):
+        return Given(item if isinstance(item, Mapping) else vars(item), None, None)
     if not isinstance(item, tuple | list) or len(item) < 2:
         raise ValueError(
             "without targets, inputs must yield dicts, or batches such as (inputs, targets) or (inputs, "

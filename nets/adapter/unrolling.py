@@ -113,8 +113,8 @@ def find_recurrences(adapter: ModelAdapter) -> tuple[Modules, list[str]]:
         ):
             if obstacle := _obstacle(adapter, {name: module}):
                 notes.append(
-                    f"The state of {name} was not analysed, since {obstacle}. The windows include it, but it "
-                    "has no time scales or truncation length."
+                    f"The state of {name} was not analysed, since {obstacle}. The windows include it and hold, "
+                    "but its time scales and truncation length are missing."
                 )
             else:
                 modules[name] = module

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...base import streams
-from ..adapter.large_models import fewer_parameters
 from ..adapter.layout import Layout
 from ..adapter.losses import (
     Loss,
@@ -34,6 +33,7 @@ from ..adapter.unrolling import Modules, find_recurrences
 from ..net import RecurrentNet
 from .gradients.passes import AutogradPass, Directions, Parameters, TapePass, has_forward_derivatives
 from .lags import choose_max_lag
+from .large_models import fewer_parameters
 
 _BATCH_BYTES = 2**27
 """What one forward pass may save for its backward pass on the CPU. The audit's peak is several times this."""
@@ -163,7 +163,8 @@ def prepare(
     def stream() -> Iterator[Batch]:
         return sequences.batches(_LARGEST_BATCH, per_step=adapter.per_step)
 
-    every_length = torch.cat([batch.lengths for batch in stream()]).numpy()
+    index, found = torch.cat([torch.stack([batch.index, batch.lengths]) for batch in stream()], 1)
+    every_length = found[index.argsort()].numpy()
     max_lag = choose_max_lag(max_lag, every_length, adapter.per_step)
     chosen_loss = choose_loss(loss, next(stream()).targets, outputs)
     scoring = Scoring(chosen_loss, adapter.per_step, max_lag)
@@ -195,10 +196,10 @@ def prepare(
 
 def _left_out_notes(usable: np.ndarray, lengths: np.ndarray, max_lag: int) -> list[str]:
     short = lengths <= max_lag
+    unscored = ~usable & ~short
     causes = {
         f"they are too short for lag {max_lag:,}. A lower max_lag would include them": short,
-        "their targets are missing (NaN, or a negative label) wherever they would be scored": ~usable
-        & ~short,
+        "their targets are missing (NaN, or a negative label) wherever they would be scored": unscored,
     }
     return [
         f"{which.sum():,} of {len(usable):,} sequences were left out, since {cause}."

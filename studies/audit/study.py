@@ -30,6 +30,11 @@ from ...records.storage.documents import SUMMARY
 from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
 from ..engine.publishing import Outcome, publish
 
+_NO_WEIGHTS = (
+    "No weights were given, so this is the model as its function built it. Training changes the window: pass "
+    "--weights to audit a trained one."
+)
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -120,12 +125,9 @@ def audit_files(
             seed=settings.seed,
             progress=progress,
         )
-        untrained = ["No weights were given, so the model was audited as its factory built it."] * (
-            weights is None
-        )
         content = {
             "model": factory,
-            "notes": [*untrained, *given.notes],
+            "notes": [*([_NO_WEIGHTS] if weights is None else []), *given.notes],
             "answers": _answers(result, settings),
             "runs": [result.to_dict()],
         }
@@ -186,7 +188,7 @@ def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _D
     scaling = "standardised" if settings.standardise else "in the file's units"
     note = (
         f"The model got {count:,} disjoint windows of {length} rows of {', '.join(columns)}, {scaling}, to "
-        f"forecast {series.target} {ahead}; N counts such windows."
+        f"forecast {series.target} {ahead}. Each window counts as one sequence."
     )
     direction = columns.index(series.target) if series.target in columns else 0
     used = (f"Forecasting {series.target} from {', '.join(columns)}.", row_order(series.time))

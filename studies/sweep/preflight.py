@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from ...base.machine import check_fits
-from ...nets.adapter.large_models import MOST_PARAMETERS
 from ...nets.auditing.api import FEWEST_SEQUENCES
 from ...nets.auditing.lags import default_lags
+from ...nets.auditing.large_models import MOST_PARAMETERS
 from ...nets.auditing.statistics.innovations import fit_innovations
 from ...nets.cells import CELLS
 from .jobs import Trial

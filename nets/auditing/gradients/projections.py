@@ -125,10 +125,11 @@ def _relative_rates(parameters: Parameters, preconditioner: Preconditioner) -> T
 
 def _notes(setup: PreparedAudit, plant: Plant) -> tuple[str, ...]:
     notes = []
-    if plant.innovations.kept < 0.9:
+    if plant.innovations.kept < 0.5:
         notes.append(
-            f"Later inputs and the position reveal {1 - plant.innovations.kept:.0%} of the input's variance. The "
-            "windows are about the rest, which takes memory to know: a forecast from trend or season needs none."
+            "Most of the input follows from its trend, season or recent values, so the model may forecast well "
+            "with a short window. Don't choose the input's length by this window: nets.lookback (learnwindow "
+            "lookback) finds how much history your targets reward."
         )
     if not setup.together:
         notes.append(

@@ -85,7 +85,7 @@ def test_memoryless_model_has_no_window_on_much_seasonal_input():
     result = nets.audit(nn.Linear(3, 1), *seasonal(2048, 64, 0), max_lag=24)
     assert not any(result.significant)
     assert {row.status for row in result.windows.from_signal + result.windows.predicted} == {"none"}
-    assert any("Later inputs reveal" in note for note in result.notes)
+    assert any("Most of the input follows" in note for note in result.notes)
 
 
 def test_memory_is_still_found_on_seasonal_input(models):

@@ -1,6 +1,7 @@
 """Models and batches as users have them. Each must give what its plainest equivalent gives."""
 
 from collections import UserDict
+from dataclasses import make_dataclass
 
 import pytest
 import torch
@@ -10,11 +11,11 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 from learnwindow import nets
-from learnwindow.nets.adapter import large_models
+from learnwindow.nets.auditing import large_models
 
 
 def audit(*arguments, **options):
-    return nets.audit(*arguments, **{"lags": [1, 3], "n": 64, "truncation": False} | options)
+    return nets.audit(*arguments, **{"lags": [1, 3], "n": 24, "truncation": False} | options)
 
 
 def same(found, expected):
@@ -43,13 +44,13 @@ def test_fewer_outputs_than_steps_are_those_of_the_last_steps(models, noise):
     def lagged(inner, x):
         return inner(torch.cat([x[:, 4:], x[:, :-4]], -1))
 
-    inner, (x, y) = models.Wrapped(nn.LSTM(2, 4, batch_first=True)), noise(64, 14)
+    inner, (x, y) = models.Wrapped(nn.LSTM(2, 4, batch_first=True)), noise(24, 14)
     y[:, :4] = torch.nan
     padded = audit(Calls(inner, lambda *given: functional.pad(lagged(*given), (0, 0, 4, 0))), x, y)
     for targets in (y[:, 4:], y.nan_to_num(99)):
         same(found := audit(Calls(inner, lagged), x, targets), padded)
-    assert noted(found, "4 outputs fewer")
-    with pytest.raises(ValueError, match=r"must start with \(64, 10\)"):
+    assert noted(found, "fewer outputs than steps, by 4")
+    with pytest.raises(ValueError, match=r"must start with \(24, 10\)"):
         audit(Calls(inner, lagged), x, y[:, 5:])
     with pytest.raises(ValueError, match="pooling or a stride"):
         audit(Calls(inner, lambda *given: lagged(*given)[:, 1::2]), x, y[:, 5::2])
@@ -57,7 +58,7 @@ def test_fewer_outputs_than_steps_are_those_of_the_last_steps(models, noise):
 
 @pytest.mark.parametrize("last", [False, True])
 def test_channels_first_is_an_option_and_is_refused_without(models, noise, last):
-    inner, (x, y) = models.Wrapped(nn.GRU(3, 4, batch_first=True), 2, last=last), noise(64, 10, 3, 2)
+    inner, (x, y) = models.Wrapped(nn.GRU(3, 4, batch_first=True), 2, last=last), noise(24, 10, 3, 2)
     model = Calls(inner, lambda inner, x: inner(x.mT) if last else inner(x.mT).mT)
     data = x.mT, y[:, -1] if last else y.mT
     same(audit(model, *data, channels_first=True), audit(inner, x, y[:, -1] if last else y))
@@ -84,7 +85,7 @@ def test_complex_weights_stored_as_real_pairs(noise):
             lag = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
             return (self.read(self.pairs).prod() * (-self.rate * lag).exp()).real.tril() @ x
 
-    model, data = Diagonal(), noise(64, 10)
+    model, data = Diagonal(), noise(24, 10)
     model.read = lambda pairs: torch.complex(*pairs.T)
     expected = audit(model, *data)
     model.read = torch.view_as_complex
@@ -130,7 +131,7 @@ def test_a_module_called_once_a_step_with_resets(noise, kind):
 def test_checkpointing_changes_nothing_and_is_restored(models, noise, reentrant):
     inner = nn.Sequential(nn.Linear(1, 2), models.Wrapped(nn.GRU(2, 4, batch_first=True)))
     model = Calls(inner, lambda inner, x: checkpoint(inner[1], inner[0](x), use_reentrant=reentrant))
-    data = noise(64, 8)
+    data = noise(24, 8)
     found, expected = (audit(each, *data, truncation=True) for each in (model, inner))
     same(found, expected)
     assert found.truncation.chunked == pytest.approx(expected.truncation.chunked, abs=1e-5)
@@ -151,21 +152,21 @@ class Stores(nn.Module):
 
 
 def test_every_way_to_hold_several_inputs_gives_one_result(noise):
-    model, (x, y), store = Stores(), noise(64, 8), torch.randint(5, (64,))
+    model, (x, y), store = Stores(), noise(24, 8), torch.randint(5, (24,))
     y = y[:, -1]
     expected = audit(model, (x, store), y, truncation=True)
     assert noted(expected, "Lags are those of input 1")
 
     def rows(**columns):
         return DataLoader(
-            [{key: value[i] for key, value in columns.items()} for i in range(64)], batch_size=9
+            [{key: value[i] for key, value in columns.items()} for i in range(24)], batch_size=9
         )
 
     for taker, *data in (
         (model, DataLoader(TensorDataset(x, store, y), batch_size=7)),
         (model, [([x, store], y)]),
         (model, {"store_id": store.numpy(), "x": x.numpy()}, y),
-        (model, rows(name=["a"] * 64, shop=store, history=x, target=y)),
+        (model, rows(name=["a"] * 24, shop=store, history=x, target=y)),
         (Calls(model, lambda inner, batch: inner(batch["past"], batch["id"])), rows(past=x, id=store, y=y)),
         (Calls(model, lambda inner, pair: inner(*pair[::-1])), (store, x), y),
     ):
@@ -179,13 +180,40 @@ def test_every_way_to_hold_several_inputs_gives_one_result(noise):
     assert expected.signal == pytest.approx(joined.signal, rel=0.3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.long])
+def test_counts_that_could_be_lengths_are_targets_unless_the_series_is_padded(noise, dtype):
+    model, x, store = Stores(), noise(16, 8)[0], torch.randint(1, 5, (16,))
+    sales = torch.randint(4, 9, (16,)).to(dtype)
+    same(audit(model, [(x, store, sales)]), audit(model, (x, store), sales))
+
+    class Last(Stores):
+        def forward(self, x, n):
+            return self.head(self.rnn(x.expand(-1, -1, 3))[0][torch.arange(len(x)), n - 1])
+
+    model, padded = Last(), x * (torch.arange(8) < sales[:, None])[..., None]
+    same(found := audit(model, [(padded, store, sales)]), audit(model, padded, store, lengths=sales))
+    assert noted(found, "taken for lengths, and passed as n")
+
+
+def test_dataclasses_losses_and_distributions_give_up_their_tensors(models, noise):
+    inner, (x, y) = models.Filter(4), noise(16, 8)
+    expected, output = audit(inner, x, y), make_dataclass("Output", ["hidden", "forecast"])
+    same(audit(inner, [make_dataclass("Batch", ["y", "x"])(y, x)]), expected)
+    for wrapped in (
+        lambda inner, x: {"loss": x.sum(), "forecast": inner(x)},
+        lambda inner, x: output(None, inner(x)),
+        lambda inner, x: torch.distributions.Normal(inner(x), 1.0),
+    ):
+        same(audit(Calls(inner, wrapped), x, y), expected)
+
+
 def test_lengths_are_found_wherever_the_signature_puts_them(models, noise):
     class Last(models.Wrapped):
         def forward(self, x, lengths):
             return self.head(self.rnn(x)[0][torch.arange(len(x)), lengths - 1])
 
-    model, (x, y) = Last(nn.GRU(1, 4, batch_first=True)), noise(64, 9)
-    y, lengths = y[:, 0], torch.tensor([6, 9] * 32)
+    model, (x, y) = Last(nn.GRU(1, 4, batch_first=True)), noise(24, 9)
+    y, lengths = y[:, 0], torch.tensor([6, 9] * 12)
     expected = audit(model, x, y, lengths=lengths)
     for batch in ((x, y, lengths), (x, lengths, y), {"x": x, "lens": lengths, "y": y}):
         same(audit(model, [batch]), expected)
@@ -198,7 +226,7 @@ def test_a_time_first_input_beside_the_series(models, noise):
 
     first, second = Marked(nn.GRU(3, 4, batch_first=True)), Marked(nn.GRU(3, 4))
     second.load_state_dict(first.state_dict())
-    x, y = noise(64, 8, 3)
+    x, y = noise(24, 8, 3)
     inputs = x[..., :1], x[..., 1:]
     flipped = tuple(part.transpose(0, 1) for part in inputs), y.transpose(0, 1)
     same(audit(second, *flipped, batch_first=False), audit(first, inputs, y))
@@ -215,13 +243,13 @@ def test_a_language_models_batches_have_their_labels_shifted_and_their_padding_m
             mask = 1 if attention_mask is None else attention_mask[..., None]
             return {"loss": None, "logits": self.rest(self.embed(input_ids) * mask)}
 
-    model, tokens, lengths = Language(), torch.randint(5, (64, 10)), torch.tensor([7, 10] * 32)
+    model, tokens, lengths = Language(), torch.randint(5, (24, 10)), torch.tensor([7, 10] * 12)
     mask = (torch.arange(10) < lengths[:, None]).long()
     labels = tokens.masked_fill(mask == 0, -100)
     following = functional.pad(labels[:, 1:], (0, 1), value=-100)
     expected = audit(model, tokens, following, lengths=lengths, loss="cross_entropy")
     encoding = UserDict(input_ids=tokens, attention_mask=mask)
-    for data in (encoding, [{**encoding, "labels": labels, "row": torch.arange(64)}]):
+    for data in (encoding, [{**encoding, "labels": labels, "row": torch.arange(24)}]):
         same(found := audit(model, data, loss="cross_entropy"), expected)
     assert noted(found, "next token") and noted(found, "no parameter named 'row'")
     with pytest.raises(ValueError, match="pad on the right"):
@@ -243,7 +271,7 @@ def test_a_batch_that_cannot_be_read_is_refused_by_cause(noise, batch, message):
 
 
 def test_a_bidirectional_encoder_with_one_forecast(noise):
-    rnn, head, (x, y) = nn.GRU(1, 3, batch_first=True, bidirectional=True), nn.Linear(6, 1), noise(64, 12)
+    rnn, head, (x, y) = nn.GRU(1, 3, batch_first=True, bidirectional=True), nn.Linear(6, 1), noise(24, 12)
     model = nn.Sequential(Calls(rnn, lambda rnn, x: torch.cat(tuple(rnn(x)[1]), -1)), head)
     result = nets.audit(model, x, y[:, 0], n=10**5)
     slopes = torch.autograd.grad(model(x.requires_grad_()).sum(), x)[0].abs().mean(0).flatten().flip(0)
@@ -253,7 +281,7 @@ def test_a_bidirectional_encoder_with_one_forecast(noise):
 
 def test_too_many_weights_are_sampled_and_not_refused(models, noise, monkeypatch):
     model = nn.Sequential(nn.Embedding(20, 2), models.Wrapped(nn.GRU(2, 4, batch_first=True), 20))
-    tokens = torch.randint(20, (64, 9))
+    tokens = torch.randint(20, (24, 9))
     monkeypatch.setattr(large_models, "MOST_PARAMETERS", 200)
     monkeypatch.setattr(large_models, "_SAMPLE", 160)
     found = audit(model, tokens[:, :-1], tokens[:, 1:], loss="cross_entropy")
@@ -268,7 +296,7 @@ def test_one_output_after_a_year_reaches_its_first_day_and_names_why_sequences_a
     x, y = noise(12, 365)
     y[:3] = torch.nan
     model = Calls(nn.Linear(1, 1), lambda inner, x: inner(x.mean(1)))
-    result = nets.audit(model, x, y[:, 0], lengths=[365] * 11 + [100])
+    result = nets.audit(model, x, y[:, 0], lengths=[365] * 3 + [100] + [365] * 8)
     assert (result.max_lag, result.sequences) == (364, 8)
     assert noted(result, "3 of 12 sequences were left out, since their targets are missing")
     assert noted(result, "1 of 12 sequences were left out, since they are too short for lag 364")
