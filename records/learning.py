@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..base.bounded import Bounded
+from ..base.checks import check_count
 from ..base.status import Status
 from .storage.documents import Storable
 
@@ -90,6 +91,9 @@ class LearntWindow:
         the runs diverged or took a shortcut.
     rank
         1 plus the number of designs that beat this one at the same `n`.
+    held_from
+        A model with one output per sequence may also learn to hold its first few inputs, though not those in the
+        middle. Then it learnt the lags from this one up to the first step too. A forecast doesn't look for them.
     """
 
     n: int
@@ -100,6 +104,7 @@ class LearntWindow:
     limited_by: Resource | None
     design: str = ""
     rank: int = 1
+    held_from: int | None = None
     runs: list[LagRun] = field(default_factory=list, repr=False)
 
     @property
@@ -170,6 +175,15 @@ class LearntWindows(Storable):
         if not found:
             raise ValueError(f"design must be one of {self.designs}, got {design!r}")
         return found[0]
+
+    def learns(self, lag: int, n: int | None = None, design: str | None = None) -> bool:
+        """Whether `lag` is learnt, with `n` and `design` as in `window`. Inside the interval, seeds differ."""
+        found, lag = self.window(n, design), check_count("lag", lag)
+        if lag >= self.settings.length or (found.status == Status.AT_LEAST and lag > found.lag):
+            raise ValueError(
+                f"sequences of {self.settings.length} steps have no room to try lag {lag}: raise length"
+            )
+        return lag <= found.lag or (found.held_from is not None and lag >= found.held_from)
 
     def ranking(self, n: int | None = None) -> list[list[str]]:
         """The designs at `n` sequences, by default the most, from best to worst. Those in one list are tied."""

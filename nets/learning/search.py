@@ -7,6 +7,7 @@ out. Later repeats start from the earlier ones' answers. It assumes that lags be
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import median_low
 
 from ...records.learning import LEARNT, LagRun
@@ -14,21 +15,37 @@ from ...records.learning import LEARNT, LagRun
 Train = Callable[[int, int], LagRun]
 """Trains a net, given the lag and the repeat."""
 
-_FIRST_LAG = 2
 _RESOLUTION = 12  # A search ends within a twelfth of the window, which is below the scatter between seeds.
 _NEAR_MISS = 0.3
 
 
-def search(train: Train, *, repeats: int, steps: int, longest: int) -> list[list[LagRun]]:
+def search(train: Train, *, repeats: int, steps: int, longest: int, first: int = 2) -> list[list[LagRun]]:
     """The runs of each repeat, with at most `steps` updates each, and lags up to `longest`."""
     found: list[list[LagRun]] = []
     for repeat in range(repeats):
-        start = median_low(map(longest_learnt, found)) if found else _FIRST_LAG
+        start = median_low(map(longest_learnt, found)) if found else first
         runs = [train(min(max(start, 1), longest), repeat)]
         while (lag := _next_lag(runs, steps, longest, settled=bool(found))) is not None:
             runs.append(train(lag, repeat))
         found.append(runs)
     return found
+
+
+def search_from_start(train: Train, *, repeats: int, steps: int, length: int, window: int) -> int | None:
+    """The shortest lag past `window` from which all are learnt, up to the first step of the sequence.
+
+    A net with one output per sequence can learn to hold the first few inputs and ignore the rest, which is far
+    easier than finding an input in the middle. So the same search runs from that end too.
+    """
+
+    def counted_from_start(place: int, repeat: int) -> LagRun:
+        return replace(train(length - place, repeat), lag=place)
+
+    if (room := length - 1 - window) < 1:
+        return None
+    found = search(counted_from_start, repeats=repeats, steps=steps, longest=room, first=1)
+    held = median_low(map(longest_learnt, found))
+    return length - held if held else None
 
 
 def longest_learnt(runs: Sequence[LagRun]) -> int:

@@ -8,7 +8,7 @@ from ...base.status import Status
 from ...records.learning import LagRun, LearningSettings, LearntWindow, LearntWindows
 from .designs import Design
 from .limits import limited_by
-from .search import longest_learnt, search
+from .search import longest_learnt, search, search_from_start
 from .task import PlantedTask
 from .training import train_lag
 
@@ -35,9 +35,13 @@ def find_window(
     found = median([_bounded(longest_learnt(each), task.longest) for each in repeats])
     limit = limited_by(repeats, settings.steps)
     assert found.value is not None and found.low is not None
-    return LearntWindow(
-        n, found.value, found.low, found.high, found.status, limit, design.label, runs=list(runs.values())
-    )
+    window = LearntWindow(n, found.value, found.low, found.high, found.status, limit, design.label)
+    if not task.per_step:
+        held_from = search_from_start(
+            train, repeats=settings.repeats, steps=settings.steps, length=settings.length, window=window.lag
+        )
+        window = replace(window, held_from=held_from)
+    return replace(window, runs=list(runs.values()))
 
 
 def gather(windows: Sequence[LearntWindow], settings: LearningSettings) -> LearntWindows:
@@ -67,4 +71,10 @@ def _notes(windows: Sequence[LearntWindow]) -> list[str]:
         for ending, trouble in _TROUBLES.items():
             if count := sum(run.ending == ending for run in runs):
                 notes.append(f"{count} of the {len(runs)} runs{f' of {design}' * bool(design)} {trouble}.")
+    notes += [
+        f"From {each.n:,} sequences, {each.design or 'the net'} also learns lag {each.held_from} and longer, by "
+        "holding the first inputs of a sequence, but not the lags in between."
+        for each in windows
+        if each.held_from is not None
+    ]
     return notes

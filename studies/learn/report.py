@@ -75,10 +75,12 @@ def _curves(result: LearntWindows) -> Figure:
 
 
 def _window_table(result: LearntWindows) -> ReportTable:
-    names = ("design", "n", "lag", "low", "high", "status", "limited_by", "rank")
+    names = ("design", "n", "lag", "low", "high", "status", "limited_by", "rank", "held_from")
     rows = [{name: getattr(window, name) for name in names} for window in result.windows]
     caption = "Each window, with its interval, and what would lengthen it. Designs of one rank are tied."
-    return ReportTable("windows", pd.DataFrame(rows).astype({"high": "Int64", "status": str}), caption)
+    return ReportTable(
+        "windows", pd.DataFrame(rows).astype({"high": "Int64", "held_from": "Int64", "status": str}), caption
+    )
 
 
 def _run_table(result: LearntWindows) -> ReportTable:

@@ -94,6 +94,15 @@ def test_a_convolution_without_padding_is_scored_where_it_has_outputs():
     assert result == measure(lambda seed: nn.LazyConv1d(1, 16), channels_first=True, steps=100)
 
 
+def test_a_net_that_holds_its_first_inputs_learns_the_longest_lags_too():
+    ends = lambda inner, x: inner(torch.cat([x[:, :4, 0], x[:, -3:, 0]], dim=1))  # noqa: E731
+    result = measure(lambda seed: Wrapped(nn.Linear(7, 1), ends), n=512, steps=100)
+    assert [lag for lag in range(1, 24) if result.learns(lag)] == [1, 2, 20, 21, 22, 23]
+    assert result.window().lag == 2 and "also learns lag 20 and longer" in str(result)
+    with pytest.raises(ValueError, match="raise length"):
+        result.learns(24)
+
+
 def test_attention_learns_as_far_back_as_its_mask_allows():
     class Attention(nn.Module):
         def __init__(self):
