@@ -16,10 +16,11 @@ from .groups import Group, Results, alone, grouped
 
 LAG = "Lag $\\ell$ (steps)"
 
-EnvelopeKind = Literal["exact", "convolved", "paper"]
+EnvelopeKind = Literal["exact", "paired", "convolved", "paper"]
 
 _LABELS = {
     "exact": "Exact envelope $f$",
+    "paired": "Lag gradient $\\|P\\,G(\\ell)\\|_1$",
     "convolved": "Convolved envelope $f*f$",
     "paper": "Paper's envelope",
 }
@@ -28,10 +29,10 @@ _EXTRA_LINES = ((0, (1, 1.4)), (0, (5, 1.5, 1, 1.5)))
 
 
 def plot_envelope(result: Results, ax: Axes | None = None, *, kind: EnvelopeKind = "exact") -> Axes:
-    """Draw an envelope against the lag, with the detection thresholds of the prediction that uses it.
+    """Draw an envelope against the lag. Ticks on the lower edge mark lags whose signal is lost in rounding.
 
-    The predicted window is where the envelope falls below the threshold. One result gets the thresholds
-    of its sample sizes; several get those of one sample size, each in its colour.
+    An envelope that predicts windows by a fitted constant, as the paper's does, gets its detection thresholds:
+    those of each sample size for one result, and those of one sample size for several.
 
     Parameters
     ----------
@@ -39,9 +40,9 @@ def plot_envelope(result: Results, ax: Axes | None = None, *, kind: EnvelopeKind
         One result, or ``{label: result}``, where a list of results stands for several seeds.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new pyplot figure.
-    kind : {"exact", "convolved", "paper"}
-        Where recurrent weights are trained, `predicted` uses the convolved envelope, and the
-        thresholds are drawn with that one.
+    kind : {"exact", "paired", "paper", "convolved"}
+        The exact envelope of the states, that of the weights by paired probes, or the paper's. Only results
+        whose `method` is ``correlation`` have a convolved one.
 
     Returns
     -------
@@ -58,6 +59,8 @@ def plot_envelope(result: Results, ax: Axes | None = None, *, kind: EnvelopeKind
                 if (envelope := getattr(audit.envelope, kind)) is not None:
                     _curve(ax, audit, envelope, group.look, faint=index > 0)
                     shown += envelope
+            if kind != "paper":
+                overlays.rounding(ax, keys, group.results[0], group.look)
         if not np.isfinite(style.positive(shown)).any():
             style.say(ax, "zero at every lag" if shown else "does not apply to this model")
         if len(groups) > 1:

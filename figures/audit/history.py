@@ -50,7 +50,8 @@ def plot_history(history: History, ax: Axes | None = None) -> Axes:
             keys.line(f"N = {n:,}", color=shade)
         for _, shade, kind, rows in lines:
             look = style.Look("", colors.to_hex(shade), "o")
-            overlays.windows(ax, keys, steps, rows, look, kind=kind, ceiling=top, size=4)
+            label = overlays.names(results)[kind]
+            overlays.windows(ax, keys, steps, rows, look, kind=kind, label=label, ceiling=top, size=4)
         if not lines:
             style.say(ax, "too few sequences for a window")
         ax.set(xlabel="Training step", ylabel=WINDOW, ylim=(-0.03 * top, 1.1 * top))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -25,6 +25,18 @@ NAMES = {
     "predicted": "predicted, exact envelope",
     "predicted_paper": "predicted, paper's envelope",
 }
+_PAIRED_NAMES = NAMES | {
+    "from_signal": "predicted, too large to measure",
+    "predicted": "predicted, nothing fitted",
+}
+
+
+def names(results: Iterable[AuditResult]) -> dict[str, str]:
+    """What the legend calls each kind of window. That depends on how the signal was found."""
+    methods = {result.method for result in results}
+    if len(methods) > 1:
+        return NAMES | {"predicted": "predicted, by either method"}
+    return _PAIRED_NAMES if methods == {"paired"} else NAMES
 
 
 def windows(
@@ -44,7 +56,6 @@ def windows(
         map(bounded, rows),
         look,
         keys=keys,
-        label=NAMES[kind],
         gid=kind,
         hollow=kind != "measured",
         **options,
@@ -61,7 +72,8 @@ def evidence(
     ceiling = max(result.max_lag for result in group.results)
     for kind, rows in (("measured", measured), ("from_signal", estimated)):
         places = [row.n * shift for row in rows]
-        windows(ax, keys, places, rows, group.look, kind=kind, ceiling=ceiling, size=size)
+        label = names(group.results)[kind]
+        windows(ax, keys, places, rows, group.look, kind=kind, label=label, ceiling=ceiling, size=size)
 
 
 def max_lag(ax: Axes, results: Iterable[AuditResult]) -> int:
@@ -73,13 +85,23 @@ def max_lag(ax: Axes, results: Iterable[AuditResult]) -> int:
     return lags[-1]
 
 
-def fitted_lags(ax: Axes, keys: Keys, results: Iterable[AuditResult], *, upright: bool = False) -> None:
-    """Shade the lags on which the predictions' one constant was fitted."""
+def fitted_lags(ax: Axes, keys: Keys, results: Sequence[AuditResult], *, upright: bool = False) -> None:
+    """Shade the lags on which an envelope's one constant was fitted."""
     lags = [lag for result in results for fit in result.fits.values() if fit for lag in fit.lags]
     if lags:
         span = ax.axvspan if upright else ax.axhspan
         span(0, max(lags), color=style.SHADE, linewidth=0, zorder=0, gid="fitted")
-        keys.area("lags used to fit the constant")
+        paired = all(result.method == "paired" for result in results)
+        keys.area("lags that fit the paper's curve" if paired else "lags used to fit the constant")
+
+
+def rounding(ax: Axes, keys: Keys, result: AuditResult, look: style.Look) -> None:
+    """Tick the lags whose signal is under the floor of rounding, along the lower edge."""
+    if lags := result.under_floor:
+        options = {"marker": "|", "markersize": 7, "linestyle": "none"}
+        edge = ax.get_xaxis_transform()
+        ax.plot(lags, [0.025] * len(lags), transform=edge, color=look.colour, gid="under floor", **options)
+        keys.line("signal lost in rounding", **options)
 
 
 def thresholds(ax: Axes, keys: Keys, result: AuditResult, levels: Iterable[float]) -> None:

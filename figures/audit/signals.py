@@ -1,4 +1,4 @@
-"""The measured signal, and the sequences needed to detect it, against what the envelopes predict."""
+"""The signal at each lag, and the sequences needed to detect it, each against its independent check."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ PREDICTIONS = ("predicted", "predicted_paper")
 
 
 def plot_signal(result: Results, ax: Axes | None = None) -> Axes:
-    """Draw the measured signal over noise Δ/σ at each lag, with both predictions of it and the thresholds.
+    """Draw the signal over noise Δ/σ at each lag, with the paper's prediction of it and the thresholds.
 
-    A lag whose signal is not significant is a triangle at the upper end of its interval.
+    Dots are the signal by paired probes, and rings the one found by really planting the dependency. A lag
+    whose signal is not significant is a triangle at the upper end of its interval.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def plot_signal(result: Results, ax: Axes | None = None) -> Axes:
     with style.drawing(ax) as ax:
         keys = marks.Keys()
         shown = _measured_signal(ax, keys, audit, look)
-        for kind in PREDICTIONS:
+        for kind in PREDICTIONS if audit.method == "correlation" else ["predicted_paper"]:
             if (expected := _expected(audit, kind)) is not None:
                 colour = look.colour if kind == "predicted" else style.INK
                 ax.plot(audit.lags, expected, color=colour, gid=f"{kind} curve", **overlays.LINES[kind])
@@ -51,6 +52,8 @@ def plot_signal(result: Results, ax: Axes | None = None) -> Axes:
         marks.log_range(ax, [*shown, *levels])
         if levels:
             overlays.thresholds(ax, keys, audit, levels)
+        _planted_signal(ax, keys, audit)
+        overlays.rounding(ax, keys, audit, look)
         overlays.fitted_lags(ax, keys, [audit], upright=True)
         lag_axis(ax, audit.max_lag)
         ax.set_ylabel("Signal over noise Δ/σ")
@@ -61,9 +64,9 @@ def plot_signal(result: Results, ax: Axes | None = None) -> Axes:
 def plot_required(
     result: Results, ax: Axes | None = None, *, kind: Literal["predicted", "predicted_paper"] = "predicted"
 ) -> Axes:
-    """Draw the sequences needed to detect each lag against the envelope there, with the law's slope -κ.
+    """Draw the sequences needed to detect each lag against the predicted Δ/σ there, with the law's slope -κ.
 
-    The envelope is multiplied by its fitted constant, so that all models share the line N ∝ f^-κ.
+    Where the prediction is right, all models share the line N ∝ (Δ/σ)^-κ.
 
     Parameters
     ----------
@@ -72,7 +75,7 @@ def plot_required(
     ax : matplotlib.axes.Axes, optional
         By default, those of a new pyplot figure.
     kind : {"predicted", "predicted_paper"}
-        The prediction whose envelope is used.
+        The prediction: by paired probes, or by the paper's envelope times its fitted constant.
 
     Returns
     -------
@@ -96,19 +99,23 @@ def plot_required(
             _laws(ax, keys, groups, kind)
         else:
             style.say(ax, "no lag has both a signal\nand a prediction")
-        envelope = "Exact" if kind == "predicted" else "Paper's"
-        ax.set(xlabel=f"{envelope} envelope, scaled to Δ/σ", ylabel="Sequences needed $N(\\ell)$")
+        paired = all(audit.method == "paired" for group in groups for audit in group.results)
+        own = "Δ/σ by paired probes" if paired else "Predicted Δ/σ"
+        ax.set_xlabel(own if kind == "predicted" else "Paper's envelope, scaled to Δ/σ")
+        ax.set_ylabel("Sequences needed $N(\\ell)$")
         keys.show(ax)
     return ax
 
 
 def _expected(result: AuditResult, kind: str) -> NDArray[np.float64] | None:
     fit, envelope = result.fits.get(kind), predictor(result, kind)
-    if fit is not None and fit.gain is None:
+    if fit is None:
+        return None
+    if fit.gain is None:
         return style.positive(
             style.floats(result.signal) * result.significant / style.positive(result.noise_scale)
         )
-    return None if fit is None or envelope is None else style.positive(fit.gain * np.array(envelope))
+    return None if envelope is None else style.positive(fit.gain * np.array(envelope))
 
 
 def _levels(result: AuditResult, kind: str) -> list[float]:
@@ -136,13 +143,30 @@ def _measured_signal(ax: Axes, keys: marks.Keys, result: AuditResult, look: styl
         ax.plot(lags[seen], ratio[seen], gid="signal", **marks.dots(look.colour, look.marker, size=3.6))
         floor = np.maximum(low[seen], ratio[seen] * 1e-6)
         ax.vlines(lags[seen], floor, high[seen], colors=[look.colour], linewidth=0.8, zorder=3)
-        keys.marker("measured", "o")
+        keys.marker("paired probes" if result.method == "paired" else "measured", "o")
     if np.isfinite(bounds).any():
         ax.plot(lags[~seen], bounds, gid="signal bound", **marks.dots(look.colour, "v", hollow=True, size=4))
         keys.marker("not significant: upper bound", "v", hollow=True)
     elif not seen.any():
         style.say(ax, "no signal at any lag")
     return [*ratio[seen], *bounds]
+
+
+def _planted_signal(ax: Axes, keys: marks.Keys, result: AuditResult) -> None:
+    """It levels off where it sinks into its own noise, or where later inputs reveal the planted one."""
+    if result.planted_signal is None:
+        return
+    ratio = style.positive(style.floats(result.planted_signal) / style.positive(result.noise_scale))
+    if np.isfinite(ratio).any():
+        options = {
+            "marker": "o",
+            "markersize": 6.5,
+            "markeredgewidth": 0.5,
+            "fillstyle": "none",
+            "linestyle": "none",
+        }
+        ax.plot(result.lags, ratio, color=style.INK, zorder=3, gid="planted", **options)
+        keys.line("planted", **options)
 
 
 def _needs(ax: Axes, keys: marks.Keys, result: AuditResult, look: style.Look, kind: str) -> list[float]:
@@ -157,7 +181,7 @@ def _needs(ax: Axes, keys: marks.Keys, result: AuditResult, look: style.Look, ki
         if known.any():
             options = marks.dots(look.colour, look.marker, hollow=hollow, size=3.8)
             ax.plot(expected[known], needed[known], gid=source, **options)
-            keys.marker(overlays.NAMES[source], "o", hollow=hollow)
+            keys.marker(overlays.names([result])[source], "o", hollow=hollow)
             drawn += list(needed[known])
     return drawn
 

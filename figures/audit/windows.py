@@ -22,8 +22,8 @@ _REGIMES = {"exponential": "-", "polynomial": (0, (4, 2)), "logarithmic": (0, (1
 def plot_windows(result: Results, ax: Axes | None = None) -> Axes:
     """Draw the measured windows H_N against N, with their intervals, over the predicted curves.
 
-    A triangle is a lower bound. A hollow marker is the window from the measured signal, at an N that is
-    too large to measure. Predictions are out of sample above the shaded lags.
+    A triangle is a lower bound. A hollow marker is the predicted window at an N that is too large to
+    measure. The paper's curve has one constant, which is fitted on the shaded lags.
 
     Parameters
     ----------
@@ -41,14 +41,16 @@ def plot_windows(result: Results, ax: Axes | None = None) -> Axes:
     with style.drawing(ax) as ax:
         keys = marks.Keys(group.look for group in groups)
         _frame(ax, keys, groups)
-        kinds = list(overlays.LINES) if len(groups) == 1 else ["predicted", "predicted_paper"]
+        kinds, names = ["predicted", "predicted_paper"], overlays.names(_all(groups))
+        if len(groups) == 1 and any(result.method == "correlation" for result in _all(groups)):
+            kinds.append("from_signal")
         for group in groups:
             for kind in kinds:
                 n, lags = _median_curve(group, kind)
                 if np.isfinite(lags).any():
                     colour = group.look.colour if kind == "predicted" or len(groups) > 1 else style.INK
                     ax.plot(n, lags, color=colour, gid=f"{kind} curve", **overlays.LINES[kind])
-                    keys.line(overlays.NAMES[kind], **overlays.LINES[kind])
+                    keys.line(names[kind], **overlays.LINES[kind])
         overlays.fitted_lags(ax, keys, _all(groups))
         keys.show(ax)
     return ax

@@ -78,6 +78,16 @@ def test_an_exact_prediction_passes_through_the_signal(make_result, ax):
     np.testing.assert_allclose(drawn(ax, "signal bound")[0], [[32, 4 * 0.9**32 + 0.15]])
 
 
+def test_paired_probes_are_drawn_with_their_check_and_their_floor(make_result, ax):
+    result = make_result(method="paired", under_floor=(32,), planted_signal=(1.0,) * 7)
+    figures.plot_signal(result, ax)
+    assert drawn(ax, "planted")[0][:, 1].tolist() == [0.5] * 7
+    assert drawn(ax, "under floor")[0][:, 0].tolist() == [32] and not drawn(ax, "predicted curve")
+    ax.clear()
+    figures.plot_windows(result, ax)
+    assert "predicted, nothing fitted" in legend(ax) and not drawn(ax, "from_signal curve")
+
+
 def test_required_sequences_lie_on_the_law(make_result, ax):
     figures.plot_required(make_result(), ax)
     for gid in ("measured", "from_signal", "law"):
