@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _TRAIN_SHARE = 0.4
 _AUDIT_SHARE = 0.5
 _SHORTEST_DEFAULT = 8
+_FEWEST_WINDOWS = 17  # The 16 that an audit needs for an answer, and room for the horizon.
 _FEWEST_TARGETS = 10
 _DRIFT = 2.0
 
@@ -158,7 +159,7 @@ def _window_shape(rows: int, length: int | None, max_lag: int | None) -> tuple[i
     if max_lag is not None:
         max_lag = check_count("max_lag", max_lag)
     if length is None:
-        length = _default_length(int(rows * _AUDIT_SHARE)) if max_lag is None else 2 * max_lag
+        length = default_length(rows) if max_lag is None else 2 * max_lag
     length = check_count("length", length, least=2)
     if max_lag is not None and max_lag >= length:
         raise ValueError(
@@ -168,9 +169,10 @@ def _window_shape(rows: int, length: int | None, max_lag: int | None) -> tuple[i
     return length, max_lag or length // 2
 
 
-def _default_length(audit_rows: int) -> int:
-    """Up to 96 rows while 128 windows remain, and up to 64 while 8 remain, which an envelope needs."""
-    length = max(min(96, audit_rows // 128), min(64, audit_rows // 8), _SHORTEST_DEFAULT)
+def default_length(rows: int, fewest: int = _FEWEST_WINDOWS) -> int:
+    """Up to 96 rows while the later half holds 128 windows, and up to 64 while it holds the `fewest`."""
+    audit_rows = int(rows * _AUDIT_SHARE)
+    length = max(min(96, audit_rows // 128), min(64, audit_rows // fewest), _SHORTEST_DEFAULT)
     return length - length % 2
 
 

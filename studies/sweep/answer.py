@@ -73,11 +73,15 @@ def _clause(name: str, row: Window, *, first: bool) -> str:
 def window_table(groups: Sequence[Aggregate]) -> tuple[str, list[str], list[list[object]]]:
     """A caption, a header with the sample sizes, and a row for each combination.
 
-    Where some sample size is too large to measure, each also gets a row of the windows `from_signal`.
+    Where some sample size is too large to measure, each also gets a row of the windows `from_signal`, which
+    are the predicted ones unless the signal was found by correlation.
     """
     beyond = any(row.lag is None for group in groups for row in group.rows())
     lines = [
-        (vars(group) | {"window": kind}, {row.n: row for row in group.rows(kind) if row.lag is not None})
+        (
+            vars(group) | {"window": _kind_name(group, kind)},
+            {row.n: row for row in group.rows(kind) if row.lag is not None},
+        )
         for group in groups
         for kind in (("measured", "from_signal") if beyond else ("measured",))
     ]
@@ -99,6 +103,10 @@ def window_table(groups: Sequence[Aggregate]) -> tuple[str, list[str], list[list
         [*labels, *(f"N = {n:,}" for n in sizes)],
         rows,
     )
+
+
+def _kind_name(group: Aggregate, kind: str) -> str:
+    return "predicted" if kind == "from_signal" and group.rows(kind) == group.rows("predicted") else kind
 
 
 def _short(window: Window | None) -> str | None:

@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...base.progress import Progress, silent
 from ...base.types import PathLike
-from ...datafiles.forecast import make_forecast, row_order
+from ...datafiles.forecast import default_length, make_forecast, row_order
 from ...datafiles.series import read_series
 from ...nets.auditing.lags import LARGEST_LAG
 from ...nets.devices import choose_device
-from ...records.storage.folder import default_folder, describe, digest
+from ...records.storage.folder import RunFolder, default_folder, describe, digest
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import JobFailure, JobRunner, open_runner
 from ..engine.publishing import Outcome, publish
@@ -21,8 +21,10 @@ from .config import Config, load_config
 from .cost import estimate_seconds, in_words
 from .jobs import Trial, list_trials
 from .preflight import check_memory, check_parameters, shortfall
-from .results import RunEntry, aggregates, training_notes
+from .results import RunEntry, aggregates, method_notes, training_notes
 from .sources import Rows, SeriesSource
+
+_WINDOWS_OF_FIRST_RELEASE = 8
 
 
 def run(
@@ -87,13 +89,14 @@ def run(
     """
     settings = load_config(config, _overrides(cells, seeds, data, target, time))
     series = _load_series(settings)
+    identity = _identity(settings, series)
+    folder = default_folder(_name(config, settings), "run", identity) if out is None else Path(out)
+    series = _cut_as_stored(series, settings, RunFolder(folder)) if series else None
     trials = list_trials(settings, series.source if series else None)
     check_parameters(trials)
     if scheduler is None:
         check_memory(trials, choose_device(device))
     too_few = shortfall(trials[0])
-    identity = _identity(settings, series)
-    folder = default_folder(_name(config, settings), "run", identity) if out is None else Path(out)
     with open_runner(
         folder, "run", identity, device=device, workers=workers, scheduler=scheduler, progress=progress
     ) as runner:
@@ -109,7 +112,7 @@ def run(
         stored = [_entry(trial, outcomes[trial.key]) for trial in trials]
         runs = [RunEntry.from_dict(entry) for entry in stored]
         content = {
-            "notes": [*(series.notes if series else ()), *training_notes(runs)],
+            "notes": [*(series.notes if series else ()), *training_notes(runs), *method_notes(runs)],
             "data": series.entry() if series else None,
             "runs": stored,
             "aggregates": aggregates(runs),
@@ -150,14 +153,27 @@ class _UserSeries:
         return [used, *[f"Skipped {skipped}."] * bool(skipped), row_order(self.time)]
 
 
-def _load_series(config: Config) -> _UserSeries | None:
+def _cut_as_stored(series: _UserSeries, config: Config, folder: RunFolder) -> _UserSeries:
+    """The first release cut a short series into fewer and longer windows. A folder of its jobs keeps that cut."""
+    assert config.series
+    length = default_length(len(series.source.series.values), _WINDOWS_OF_FIRST_RELEASE)
+    defaults = not (config.series.length or config.audit.max_lag or isinstance(config.audit.lags, tuple))
+    if not defaults or length == series.source.length:
+        return series
+    trials = list_trials(config, replace(series.source, length=length, max_lag=length // 2))
+    if any(folder.read_result(trial.key, trial) for trial in trials):
+        return _load_series(config, length) or series
+    return series
+
+
+def _load_series(config: Config, length: int | None = None) -> _UserSeries | None:
     if (asked := config.series) is None:
         return None
     series = read_series(asked.file, asked.target, columns=asked.columns, time=asked.time)
     max_lag = config.audit.max_lag
     if max_lag is None and isinstance(config.audit.lags, tuple):
         max_lag = config.audit.lags[-1]
-    forecast = make_forecast(series, length=asked.length, max_lag=max_lag, horizon=asked.horizon)
+    forecast = make_forecast(series, length=length or asked.length, max_lag=max_lag, horizon=asked.horizon)
     if forecast.max_lag > LARGEST_LAG:
         raise ValueError(
             f"series.length = {forecast.length:,} probes lags up to {forecast.max_lag:,}, and the limit is "

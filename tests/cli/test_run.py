@@ -115,7 +115,7 @@ def test_the_table_goes_on_from_the_signal_where_measuring_ends(cli, tmp_path, w
         words[1]: words[2:] for words in map(str.split, printed.out.splitlines()) if words[:1] == ["diag"]
     }
     assert (rows["measured"][0], rows["measured"][-1]) == (str(windows["measured"][0]["lag"]), "-")
-    assert str(windows["from_signal"][1]["lag"]) in rows["from_signal"][2:]
+    assert str(windows["from_signal"][1]["lag"]) in rows["predicted"][2:]
     assert windows["measured"][1]["reason"] in printed.out
 
 
@@ -138,7 +138,9 @@ def test_divergence_is_not_a_window(cli, tmp_path):
     assert "diverged" in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_a_series_of_17_windows_gets_its_envelope_and_the_number_needed(cli, tmp_path, without_figures):
+def test_a_series_of_17_windows_gets_a_prediction_and_the_number_needed_to_measure(
+    cli, tmp_path, without_figures
+):
     write_series(tmp_path / "short.csv", 2 * 17 * 32 + 10)
     config = write_config(tmp_path, "series.length = 32\naudit.n = [16]")
     printed = cli("run", config, "--data", "short.csv", "--target", "[bold]level", "--json", "--out", "out")
@@ -149,7 +151,7 @@ def test_a_series_of_17_windows_gets_its_envelope_and_the_number_needed(cli, tmp
     (window,) = entry["windows"]["measured"]
     assert (entry["sequences"], entry["noise_alpha"]) == (17, None)
     assert (window["status"], window["lag"]) == ("too_few_sequences", None)
-    assert "256" in window["reason"]
+    assert "256" in window["reason"] and entry["windows"]["predicted"][0]["lag"] is not None
     assert entry["envelope"]["exact"][0] > entry["envelope"]["exact"][-1] > 0
 
 

@@ -63,7 +63,7 @@ def test_units_do_not_matter(unit):
 
 
 @pytest.mark.parametrize(
-    ("rows", "length", "max_lag", "windows"), [(300, 18, 9, 8), (2284, 64, 32, 17), (43_800, 96, 48, 228)]
+    ("rows", "length", "max_lag", "windows"), [(300, 8, 4, 18), (2284, 64, 32, 17), (43_800, 96, 48, 228)]
 )
 def test_defaults_suit_the_series(rows, length, max_lag, windows):
     task = forecast(noise(rows))

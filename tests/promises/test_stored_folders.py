@@ -75,6 +75,22 @@ def test_a_stored_config_resumes_its_run_without_training(cli, stored):
     assert json.loads(out)["runs"][0]["signal"] == summary(STORED / "run")["runs"][0]["signal"]
 
 
+def test_a_stored_run_says_where_the_two_methods_stand_side_by_side(cli, stored):
+    """The stored job joins a folder of two cells, as if the first release had been interrupted after it."""
+    config = stored / "config.toml"
+    config.write_text(config.read_text().replace('["gru"]', '["gru", "const"]'))
+    document = json.loads((stored / "run/config.json").read_text())
+    document["config"]["cells"].append("const")
+    (stored / "run/config.json").write_text(json.dumps(document))
+    (stored / "run/summary.json").unlink()
+    status, out, _ = cli("run", config, "--out", stored / "run")
+    old, new = summary(stored / "run")["runs"]
+    assert status == 0 and old["signal"] == summary(STORED / "run")["runs"][0]["signal"]
+    assert [records.AuditResult.from_dict(entry).method for entry in (old, new)] == ["correlation", "paired"]
+    page = (stored / "run/report.html").read_text(encoding="utf-8")
+    assert "side by side" in out and page.count("audited gru-adamw-seed0 by correlation") == 1
+
+
 def test_saved_results_load(stored):
     result = records.AuditResult.load(stored / "result.json")
     history = records.History.load(stored / "history.json")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from learnwindow.base import machine
+from learnwindow.datafiles import forecast
 from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets.cells import CELLS
 from learnwindow.records.storage.folder import digest
@@ -77,19 +79,27 @@ def test_a_short_series_is_told_the_rows_that_then_suffice():
     assert "no learnability window" not in said and entry["signal"][0] is not None
 
 
-def test_the_need_of_a_correlated_series_is_the_audits_own():
-    walks = np.random.default_rng(0).normal(size=(2700, 4)).cumsum(0)
+def test_a_short_and_correlated_series_is_cut_so_that_it_gets_an_answer():
+    walks = np.random.default_rng(0).normal(size=(900, 4)).cumsum(0)
     pd.DataFrame(walks, columns=list("yabc")).to_csv("series.csv", index=False)
-    config = SMALL | {"series": {"length": 20}, "audit": {"max_lag": 19}}
-    said, entry = said_before_training(config, data="series.csv", target="y")
-    needed = re.search(r"at least ([\d,]+)\.", said)[1]
-    assert entry["sequences"] > 64
-    assert f"at least {needed} sequences" in entry["windows"]["from_signal"][0]["reason"]
+    said, entry = said_before_training(SMALL, data="series.csv", target="y")
+    assert "no learnability window" not in said
+    assert entry["sequences"] == 17 and entry["significant"][0]
+
+
+def test_a_folder_of_the_first_release_keeps_its_cut_of_a_short_series(monkeypatch):
+    data = series(np.arange(300) ** 2 % 17) | {"out": "old", "device": "cpu"}
+    with monkeypatch.context() as released:
+        released.setattr(forecast, "default_length", partial(forecast.default_length, fewest=8))
+        before = sweep.run(SMALL, **data).summary
+    said = []
+    assert sweep.run(SMALL, announce=said.append, **data).summary == before
+    assert "is finished" in said[-1] and before["runs"][0]["sequences"] == 8
 
 
 def test_too_few_sequences_of_the_task_are_announced():
-    said, _ = said_before_training(SMALL | {"audit": {"sequences": 63}})
-    assert "audit.sequences is 63, and any takes at least 64" in said
+    said, _ = said_before_training(SMALL | {"audit": {"sequences": 15}})
+    assert "audit.sequences is 15, and any takes at least 16" in said
 
 
 def test_the_largest_sample_size_is_served():
@@ -113,6 +123,6 @@ def test_a_series_that_the_audit_would_refuse_is_not_trained_on(tmp_path, rows, 
 def test_a_series_folder_and_jobs_keep_the_digests_of_format_1():
     series(np.arange(300) ** 2 % 17)
     config = load_config("smoke", {"series": {"file": "series.csv", "target": "y"}})
-    loaded = sweep._load_series(config)
+    loaded = sweep._load_series(config, length=18)
     assert digest(sweep._identity(config, loaded))[:16] == "85e4166be56b3447"
     assert digest(trials.list_trials(config, loaded.source)[0])[:16] == "ecee3c725e65536b"
