@@ -153,6 +153,18 @@ def test_an_audit_is_in_full_precision_though_tf32_is_allowed(device, allow_tf32
     assert torch.get_float32_matmul_precision() == "high"
 
 
+@pytest.mark.parametrize("name", ["nn.GRU", "gru"])
+def test_a_few_sliding_windows_give_the_cpus_result(device_without_float64, name):
+    series = torch.from_numpy(np.random.default_rng(0).normal(size=(200, 3))).float()
+    cut, model = series.unfold(0, STEPS, 2).mT, on_cpu(name)[0]
+    found, expected = (
+        nets.audit(copy.deepcopy(model).to(device), cut[..., :2].to(device), cut[..., 2:], **OPTIONS)
+        for device in (device_without_float64, "cpu")
+    )
+    assert found.overlapping == len(cut) > found.sequences >= 16
+    assert_same(found.to_dict(), expected.to_dict())
+
+
 def test_the_tracker_follows_training(device_without_float64):
     def track(device):
         model = copy.deepcopy(on_cpu("gru")[0]).to(device)

@@ -10,7 +10,9 @@ from torch.autograd.functional import jacobian
 
 from learnwindow import nets
 from learnwindow.nets.adapter.preserving import preserved
-from learnwindow.nets.auditing.gradients.projections import choose_plant, collect_evidence
+from learnwindow.nets.auditing.gradients.perturbation import choose_plant
+from learnwindow.nets.auditing.gradients.probes import Prober
+from learnwindow.nets.auditing.gradients.projections import collect_evidence
 from learnwindow.nets.auditing.gradients.truncation import gradient_by_lag
 from learnwindow.nets.auditing.preparation import prepare
 
@@ -25,7 +27,9 @@ RNNS = {
 
 
 def flat_gradient(loss, model):
-    return torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(model.parameters()))])
+    return torch.cat(
+        [g.flatten() for g in torch.autograd.grad(loss, list(model.parameters()), retain_graph=True)]
+    )
 
 
 def parts(state):
@@ -67,7 +71,6 @@ def test_exact_envelope_of_a_cell_equals_dense_jacobians_times_rayleigh_rates(na
     expected = [np.mean([size(t, lag) for t in (4, 5, 6)]) for lag in (1, 2, 3, 4)]
     result = nets.audit(net, x, y, max_lag=4, optimizer=optimizer)
     assert result.envelope.exact == pytest.approx(expected, rel=1e-4)
-    assert result.envelope.convolved is not None
 
 
 @pytest.mark.parametrize("name", RNNS)
@@ -142,21 +145,17 @@ def test_evidence_equals_each_sequences_own_gradient(name, models, noise):
     (x, y), lags = noise(12, 30, 2), np.array([1, 3])
     with preserved(model):
         setup = prepare(model, x, y, max_lag=3, strength=0.5)
-        plant = choose_plant(setup, np.array([1.0, 0.0]), lags)
+        plant = choose_plant(setup, np.array([1.0, 0.0]))
         evidence = collect_evidence(setup, plant, lags)
+        directions = Prober(setup, plant, 6, 0).lag_gradients(lags).sign().double()
     assert any("one by one" in note for note in evidence.notes) == (name == "once differentiable")
-    z = torch.from_numpy(plant(x.double().numpy(), np.full(12, 30)))
-    twin, order = copy.deepcopy(model).double(), np.argsort(setup.rank).tolist()
-
-    def outputs(rows):
-        return twin(x[rows].double())[:, 3:, 0]
-
-    for column, lag in enumerate(lags):
-        planted = z[:, 3 - lag : -lag]
-        w = flat_gradient((planted[order[:6]] * outputs(order[:6])).mean(), twin).sign()
-        for row, n in enumerate(order[6:]):
-            descent = -flat_gradient(0.5 * (y[n, 3:, 0] - outputs([n])).square().mean(), twin) @ w
-            shift = 0.5 * flat_gradient((planted[n] * outputs([n])).mean(), twin) @ w
+    z = torch.from_numpy(plant.innovations(x.double().numpy(), np.full(12, 30)))
+    twin = copy.deepcopy(model).double()
+    for row, n in enumerate(np.argsort(setup.rank).tolist()):
+        for column, (lag, w) in enumerate(zip(lags, directions, strict=True)):
+            own, planted = twin(x[[n]].double())[0, 3:, 0], z[n, 3 - lag : -lag]
+            descent = -flat_gradient(0.5 * (y[n, 3:, 0] - own).square().mean(), twin) @ w
+            shift = 0.5 * flat_gradient((planted * own).mean(), twin) @ w
             assert evidence.descent[row, column] == pytest.approx(descent.item(), rel=1e-3, abs=1e-4)
             assert evidence.shift[row, column] == pytest.approx(shift.item(), rel=1e-3, abs=1e-4)
 
@@ -199,24 +198,3 @@ def test_truncation_bias_equals_that_of_really_truncated_gradients(name, models,
     for scheme in ("sliding", "chunked"):
         length, biases = result.truncation_length(0.02, scheme=scheme), getattr(split, scheme)
         assert max(biases[length - 1 :]) <= 0.02 < biases[length - 2]
-
-
-def test_planted_input_is_the_least_squares_residual_on_later_steps():
-    from learnwindow.nets.auditing.statistics.planting import fit_plant
-
-    rng = np.random.default_rng(0)
-    x, lengths = rng.normal(size=(60, 14, 3)).cumsum(1) + 100, rng.integers(6, 15, 60)
-    x[..., 2] = x[..., 0] - x[..., 1]
-    direction = np.array([1.0, 2.0, 0.0])
-    plant = fit_plant(
-        lambda: [(x[:25], lengths[:25]), (x[25:], lengths[25:])], direction, np.array([1, 3, 5])
-    )
-    z = plant(x, lengths)
-    for order, below in ((1, 3), (3, 5), (5, 99)):
-        steps = [(n, s) for n in range(60) for s in range(lengths[n] - order)]
-        later = np.array([[1, *x[n, s + 1 : s + 1 + order].ravel()] for n, s in steps])
-        own = np.array([x[n, s] @ direction for n, s in steps])
-        residual = own - later @ np.linalg.lstsq(later, own, rcond=1e-10)[0]
-        served = [lengths[n] - 1 - s < below for n, s in steps]
-        found = np.array([z[step] for step in steps])
-        assert np.allclose(found[served], (residual / residual.std())[served], atol=1e-5)

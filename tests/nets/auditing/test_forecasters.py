@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
 
 from learnwindow import nets
 from learnwindow.nets.adapter.sequences import Sequences
@@ -35,17 +34,6 @@ SERIES = {
     "bits": lambda: torch.randint(2, (40_000,)),
     "text": text,
 }
-
-
-def test_a_shuffling_loader_of_sliding_windows_is_refused():
-    """Unchecked, this model without memory gets a window of 9."""
-    model, cut = (
-        nn.Sequential(nn.Linear(4, 64), nn.ReLU(), nn.Linear(64, 1)),
-        windows(torch.randn(1000, 5), 24, 1),
-    )
-    loader = DataLoader(TensorDataset(cut[..., :4], cut[..., 4:]), batch_size=32, shuffle=True)
-    with pytest.raises(ValueError, match=r"overlap.*typically 23 of 24.*inputs\[::24\]"):
-        nets.audit(model, loader)
 
 
 @pytest.mark.parametrize("name", SERIES)
@@ -137,16 +125,12 @@ def test_other_units_are_noted_and_tiny_ones_keep_their_signal(models, noise):
     )
 
 
-def test_a_signal_that_no_memory_explains_is_noted(models, noise):
-    """The size of each input tells the sign of the one 12 steps before, which no regression removes."""
-    x, y = noise(256, 40)
-    x[:, 12:] *= 1 + 0.9 * x[:, :-12].sign()
-    model = models.Wrapped(nn.RNN(1, 8, nonlinearity="relu", batch_first=True))
-    result = nets.audit(model, x, y, lags=[1, 2, 8, 12], n=10**5, truncation=False)
-    assert result.window(10**5).lag == 12 > result.windows.predicted[0].lag
-    assert any(note.startswith("From lag 12 on") for note in result.notes)
-    seen = replace(result, sequences=10**5).sentences()[0]
-    assert "It misses lag 8." in seen and "interval from" in seen
+def test_the_lags_that_a_window_skips_are_named(models, noise):
+    model = nn.Sequential(models.Filter(5), nn.Linear(1, 1))
+    model[0].requires_grad_(False).weight[..., 2] = 0
+    result = nets.audit(model, *noise(256, 16), max_lag=4, strength=1)
+    assert result.window().undetected == (2,)
+    assert "It misses lag 2." in result.sentences()[0] and "interval from" in result.sentences()[0]
 
 
 def test_an_interval_that_reaches_the_last_lag_has_no_upper_end():

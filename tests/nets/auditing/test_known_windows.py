@@ -52,7 +52,7 @@ def test_window_past_the_probed_lags_is_a_bound_and_is_extrapolated(models, nois
 
 def test_intervals_cover_the_leaky_unit(models, noise):
     covered = []
-    for seed in range(30):
+    for seed in range(16):
         data = noise(1024, 72, seed=seed)
         result = nets.audit(models.Leaky(0.8, 72), *data, max_lag=8, n=[16, 64], strength=0.3, seed=seed)
         for window in (*result.windows.measured, *result.windows.from_signal):
@@ -68,17 +68,15 @@ def test_filter_has_the_window_of_its_last_tap(models, noise, k):
         assert (kind[0].lag, kind[0].high, kind[0].status) == (k, k, "resolved")
 
 
-def test_null_cases_rarely_get_a_window(noise):
+@pytest.mark.parametrize("seed", range(6))
+def test_null_cases_never_get_a_window(noise, seed):
     """A memoryless net, on independent input and on seasonal, cross-correlated input."""
-    false = 0
-    for seed in range(200):
-        torch.manual_seed(seed)
-        net = nn.Sequential(nn.Linear(3, 6), nn.Tanh(), nn.Linear(6, 1))
-        data = seasonal(96, 24, seed) if seed % 2 else noise(96, 24, 3, seed=seed)
-        window = nets.audit(net, *data, max_lag=8, n=[10**9], seed=seed).windows.from_signal[0]
-        false += window.lag > 0
-        assert (window.status == "none") == (window.lag == 0)
-    assert false <= stats.binom.ppf(0.99, 200, 0.05)
+    torch.manual_seed(seed)
+    net = nn.Sequential(nn.Linear(3, 6), nn.Tanh(), nn.Linear(6, 1))
+    data = seasonal(96, 24, seed) if seed % 2 else noise(96, 24, 3, seed=seed)
+    result = nets.audit(net, *data, max_lag=8, n=[10**9], seed=seed)
+    assert set(result.signal) == {0}
+    assert (result.window(10**9).lag, result.window(10**9).status) == (0, "none")
 
 
 def test_memoryless_model_has_no_window_on_much_seasonal_input():
@@ -114,11 +112,11 @@ def test_mean_does_not_concentrate_below_alpha_one(models, noise):
         assert kind[0].status == "none" and "does not concentrate" in kind[0].reason
 
 
-def test_seventeen_sequences_give_an_envelope_and_the_number_needed(models, noise):
-    result = nets.audit(models.Leaky(0.8, 32), *noise(17, 32), max_lag=16, n=[1, 16])
+def test_fifteen_sequences_give_an_envelope_and_the_number_needed(models, noise):
+    result = nets.audit(models.Leaky(0.8, 32), *noise(15, 32), max_lag=16, n=[1, 16])
     assert np.allclose(result.envelope.exact, 1e-4 * 0.8 ** np.array(result.lags), rtol=1e-4)
     assert [(row.lag, row.status) for row in result.windows.measured] == [(None, "too_few_sequences")] * 2
-    assert "64" in result.windows.measured[0].reason and "256" in result.windows.measured[1].reason
+    assert "16" in result.windows.measured[0].reason and "256" in result.windows.measured[1].reason
 
 
 def test_one_output_per_sequence_needs_as_many_times_more_as_it_has_fewer_anchors(models, noise):

@@ -14,7 +14,8 @@ from learnwindow import nets, records
 
 def same(found, expected):
     assert found.signal == pytest.approx(expected.signal, rel=1e-3, abs=1e-7)
-    assert found.noise_scale == pytest.approx(expected.noise_scale, rel=1e-3)
+    scales = (np.array(result.noise_scale, dtype=float) for result in (found, expected))
+    np.testing.assert_allclose(*scales, rtol=1e-3)
     assert found.envelope.exact == pytest.approx(expected.envelope.exact, rel=1e-4)
 
 
@@ -164,7 +165,7 @@ def test_result_prints_saves_and_loads(models, noise, tmp_path, count):
     assert records.AuditResult.load(tmp_path / "audit.json") == result
     document = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert document["windows"]["measured"][0].keys() >= {"n", "lag", "low", "high", "status", "reason"}
-    assert result.window().n == count and "predicted" in str(result)
+    assert result.window().n == count and ("predicted" in str(result)) == (count > 1)
     assert "<table>" in result._repr_html_() and "<script>" not in result._repr_html_()
     history = records.History((0,), (result,))
     history.save(tmp_path / "history.json")

@@ -99,7 +99,7 @@ def test_weight_norm_gives_the_envelope_of_the_effective_weights(models, noise, 
         weight_norm(normed.rnn, "weight_hh_l0")
     data = noise(64, 10, 2)
     expected, found = (nets.audit(model, *data) for model in (plain, normed))
-    for kind in ("exact", "paper", "convolved"):
+    for kind in ("exact", "paper"):
         assert getattr(found.envelope, kind) == pytest.approx(getattr(expected.envelope, kind), rel=1e-4)
     assert torch.allclose(normed(data[0]), plain(data[0]), atol=1e-6)
 
@@ -125,18 +125,24 @@ def test_a_step_function_gives_what_the_module_does(models, noise):
     cell.load_state_dict({name[:-3]: value for name, value in model.rnn.state_dict().items()})
     custom = nn.Sequential(nets.Recurrent(cell, state_size=(4, 4)), model.head)
     expected, found = (nets.audit(each, *noise(64, 10, 2)) for each in (model, custom))
-    assert found.envelope.convolved == pytest.approx(expected.envelope.convolved, rel=1e-4)
+    assert found.envelope.exact == pytest.approx(expected.envelope.exact, rel=1e-4)
     assert found.signal == pytest.approx(expected.signal, rel=1e-3)
     assert found.truncation.sliding == pytest.approx(expected.truncation.sliding, abs=1e-5)
     assert found.envelope.paper is None
 
 
 @pytest.mark.parametrize("trained", [False, True])
-def test_only_a_trained_recurrence_convolves_its_envelope(noise, trained):
+def test_only_a_trained_recurrence_adds_a_factor_of_the_lag_to_the_signal(noise, trained):
     leak = nn.Parameter(torch.tensor([0.9, 0.5]), requires_grad=trained)
     cell = nets.Recurrent(lambda x, h: leak * h + x, state_size=2, parameters=[leak])
-    result = nets.audit(nn.Sequential(nn.Linear(1, 2), cell, nn.Linear(2, 1)), *noise(8, 16))
-    assert (result.envelope.convolved is not None) == trained
+    fixed = (nn.Linear(1, 2, bias=False).requires_grad_(False), nn.Linear(2, 1, bias=False))
+    for layer in fixed:
+        nn.init.ones_(layer.weight)
+    result = nets.audit(nn.Sequential(fixed[0], cell, fixed[1]), *noise(32, 16))
+    lags = np.array(result.lags)
+    by_unit = [kept**lags + trained * lags * kept ** (lags - 1) for kept in (0.9, 0.5)]
+    assert result.envelope.paired == pytest.approx(sum(by_unit), rel=0.1)
+    assert result.envelope.convolved is None
     assert result.layers[0].time_scales == pytest.approx(-1 / np.log([0.9, 0.5]), rel=1e-4)
 
 
