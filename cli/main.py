@@ -9,6 +9,7 @@ import typer
 from .audit import audit
 from .derive import derive
 from .learn import learn
+from .lookback import lookback
 from .output import print_text, spell_what_streams_lack, visible
 from .predict import predict
 from .report import report
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, audit, learn, predict, derive, simulate, tail, study, report):
+for command in (run, audit, lookback, learn, predict, derive, simulate, tail, study, report):
     app.command()(command)
 
 

@@ -11,6 +11,7 @@ from .audit.windows import plot_regimes as plot_regimes
 from .audit.windows import plot_windows as plot_windows
 from .automata import plot_automaton as plot_automaton
 from .learning import plot_learnt as plot_learnt
+from .lookback import plot_lookback as plot_lookback
 from .memory import plot_capacity as plot_capacity
 from .memory import plot_recall as plot_recall
 from .report.redrawing import redraw as redraw

@@ -3,6 +3,7 @@ from .auditing.api import audit as audit
 from .automata.extraction import extract_automaton as extract_automaton
 from .automata.extraction import word_accuracy as word_accuracy
 from .learning.api import learnt_window as learnt_window
+from .look_back.api import lookback as lookback
 from .memory.capacity import memory_capacity as memory_capacity
 from .memory.recall import memory_distance as memory_distance
 from .memory.reservoir import EchoStateNetwork as EchoStateNetwork

@@ -167,10 +167,9 @@ def answer(result: LookbackResult) -> tuple[str, str]:
     """The length to use, and what the net misses or that it is no good."""
     advice = result.recommended.net
     if advice.status == Status.AT_LEAST:
-        first = (
-            f"Give the net at least {_steps(result, advice.length)}: its loss is still falling there, so train "
-            f"it on {2 * advice.length:,} steps and look again."
-        )
+        remedy = f"train it on {2 * result.model_length:,} steps and look again"
+        remedy = remedy if result.model_length in result.histories else "try longer histories"
+        first = f"Give the net at least {_steps(result, advice.length)}: its loss is still falling there, so {remedy}."
     else:
         interval = f" ({result.confidence:.0%} interval: {advice.low:,} to {advice.high:,})"
         enough = "is enough" if advice.length == 1 else "are enough"
@@ -206,10 +205,7 @@ def _missed(result: LookbackResult) -> str:
         return "No lag of any channel was found that would lower its held-out loss."
     named = []
     for found in result.missed[:_NAMED]:
-        when = ""
-        if result.step_seconds and result.horizons:
-            time = duration(found.lag + result.horizons[0], result.step_seconds)
-            when = f"{time} before the {'first ' * (len(result.horizons) > 1)}target, "
+        when = _before_target(result, found.lag)
         channel = f"channel {found.channel}" if found.channel.isdigit() else found.channel
         what = f"the change in {channel}" if found.change else channel
         named.append(
@@ -217,6 +213,18 @@ def _missed(result: LookbackResult) -> str:
         )
     more = f", and {len(result.missed) - _NAMED} more" * (len(result.missed) > _NAMED)
     return f"It misses {'; '.join(named)}{more}."
+
+
+def _before_target(result: LookbackResult, lag: int) -> str:
+    """A lag in the file's own time. Of several targets, one that lies whole weeks later makes the best measure."""
+    seconds, horizons = result.step_seconds, result.horizons
+    if not seconds or not horizons:
+        return ""
+    if len(horizons) == 1:
+        return f"{duration(lag + horizons[0], seconds)} before the target, "
+    weekly = (ahead for ahead in horizons if seconds < _DAY and (lag + ahead) * seconds % _UNITS["week"] == 0)
+    ahead = next(weekly, horizons[0])
+    return f"{duration(lag + ahead, seconds)} before the target at horizon {ahead:,}, "
 
 
 def _against_baselines(result: LookbackResult) -> str:
@@ -235,8 +243,9 @@ def _linear(result: LookbackResult) -> str:
     sentence = (
         f"A ridge regression wants {_steps(result, advice.length)}, where its loss is {loss:.3g}{falling}."
     )
-    if result.missed and loss is not None and loss < (1 - result.tolerance) * result.net_loss:
-        sentence += " That beats the net: give it the missed lags as extra channels, or add a linear path."
+    if loss is not None and loss < (1 - result.tolerance) * result.net_loss:
+        extra = "give it the missed lags as extra channels" if result.missed else "train it longer"
+        sentence += f" That beats the net: {extra}, or add a linear path."
     return sentence
 
 

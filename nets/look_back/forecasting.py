@@ -1,25 +1,67 @@
-"""A user's model as a function from numpy windows to the forecasts made at their end."""
+"""A user's model as a function from windows to the forecasts made at their end."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from ...base.types import Array
+from ..adapter.batches import SideInputs
+from ..adapter.layout import Layout
 from ..adapter.model import ModelAdapter
+from ..adapter.model_checks import looks_ahead
+from ..adapter.sequences import Sequences
 from ..kernels.stock import compiled_layers
-from .statistics.windows import Predict
 
-_STEPS_AT_ONCE = 16_384
+_STEPS_AT_ONCE = 32_768
 
 
-def forecaster(adapter: ModelAdapter) -> Predict:
-    """Call it while the model is `preserved`."""
+@dataclass(frozen=True)
+class Axes:
+    """The order of axes that a model takes, as the user gave it."""
 
-    def predict(windows: np.ndarray, numbers: np.ndarray) -> Array:
-        size, parts = max(_STEPS_AT_ONCE // windows.shape[1], 16), []
-        with torch.no_grad(), compiled_layers(adapter.model):
-            for start in range(0, len(windows), size):
-                inputs = torch.from_numpy(np.ascontiguousarray(windows[start : start + size]))
-                parts.append(adapter.outputs(inputs)[:, -1].clone())
+    batch_first: bool = True
+    channels_first: bool | None = None
+
+
+class Forecaster:
+    """Use it while the model is `preserved`.
+
+    Attributes
+    ----------
+    per_step : bool
+        Whether the model forecasts from every step. A block of forecasts that is as long as the input doesn't count.
+    outputs : int
+        The values that it forecasts from the end of a window.
+    """
+
+    def __init__(self, adapter: ModelAdapter) -> None:
+        self.adapter = adapter
+        with torch.no_grad():
+            self.per_step = adapter.per_step and not looks_ahead(adapter.outputs, adapter.example)
+            self.outputs = self.stepwise(adapter.example).shape[2]
+
+    @classmethod
+    def of(cls, model: nn.Module, windows: np.ndarray, axes: Axes) -> "Forecaster":
+        """From a few `windows` (n, steps, channels)."""
+        inputs = Layout(axes.batch_first, bool(axes.channels_first)).swapped(windows)
+        sequences = Sequences(inputs, inputs, None, seed=0, **vars(axes))
+        return cls(ModelAdapter(model, sequences, batch_first=axes.batch_first))
+
+    def stepwise(self, inputs: Tensor, side: SideInputs | None = None) -> Tensor:
+        """(windows, steps, outputs), with a single step unless the model is `per_step`."""
+        outputs = self.adapter.outputs(inputs, None, side)
+        return outputs if self.per_step else outputs.reshape(len(inputs), 1, -1)
+
+    def __call__(self, windows: np.ndarray, side: SideInputs | None = None) -> Array:
+        """(windows, outputs), from the last of their steps that the model takes."""
+        shape = self.adapter.example.shape[1:]
+        size, parts = max(_STEPS_AT_ONCE // shape[0], 16), []
+        with torch.no_grad(), compiled_layers(self.adapter.model):
+            for rows in (slice(start, start + size) for start in range(0, len(windows), size)):
+                inputs = torch.from_numpy(np.ascontiguousarray(windows[rows, -shape[0] :])).view(-1, *shape)
+                parts.append(self.stepwise(inputs, side[rows] if side else SideInputs())[:, -1].clone())
         forecasts = torch.cat(parts).cpu().double().numpy()
         if not np.isfinite(forecasts).all():
             raise ValueError(
@@ -27,5 +69,3 @@ def forecaster(adapter: ModelAdapter) -> Predict:
                 "guesses, which may leave the usual range: clamp whatever the model takes a root or a logarithm of"
             )
         return forecasts
-
-    return predict

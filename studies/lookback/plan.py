@@ -1,5 +1,6 @@
 """How far back to look and which windows to use, chosen from the training part alone."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ from ...base.streams import KEPT_WINDOWS
 from ...datafiles.backtest import TEST, TRAINING, VALIDATION, Backtest
 from ...nets.look_back.statistics.windows import (
     FEWEST_WINDOWS,
-    MOST_TEST_WINDOWS,
     MOST_VALUES,
     WindowSample,
     check_sizes,
+    most_test_windows,
     most_training_windows,
     some_rows,
 )
@@ -33,6 +34,21 @@ class Lengths:
 
     net: int
     reach: int
+
+
+def read_horizons(text: str) -> tuple[int, ...]:
+    """One number means every step up to it, and a list only the steps listed.
+
+    >>> read_horizons("3"), read_horizons("24,1"), read_horizons("24,")
+    ((1, 2, 3), (1, 24), (24,))
+    """
+    parts = [part.strip() for part in text.split(",") if part.strip()]
+    if not parts or not all(re.fullmatch(r"[1-9]\d{0,8}", part) for part in parts):
+        raise ValueError(f"--horizon counts steps ahead from 1, such as 24 or 1,6,24, got {text!r}")
+    if "," in text:
+        return tuple(sorted(set(map(int, parts))))
+    check_sizes(1, 1, int(text))
+    return tuple(range(1, int(text) + 1))
 
 
 def choose_lengths(data: Backtest, length: int | None, reach: int | None, seasons: list[int]) -> Lengths:
@@ -91,7 +107,7 @@ def samples(data: Backtest, reach: int, seed: int) -> tuple[WindowSample, Window
 
     most = most_training_windows(reach, data.inputs.shape[1])
     train = drawn(data.origins(reach, TRAINING, VALIDATION), most, 0)
-    test = drawn(data.origins(reach, TEST), MOST_TEST_WINDOWS, 1)
+    test = drawn(data.origins(reach, TEST), most_test_windows(len(data.horizons)), 1)
     # Series share their shocks, so a block is a stretch of time. But where many are short, it is whole series.
     is_short = len(np.unique(data.times[test])) < 40 * data.horizons[-1]
     if is_short and len(np.unique(test - data.age[test])) >= _MANY_SERIES:

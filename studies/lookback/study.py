@@ -16,11 +16,10 @@ from ...datafiles.forecast import row_order
 from ...datafiles.long_format import Panel, read_panel
 from ...datafiles.tables.table import fold, listing
 from ...nets.adapter.loading import load_weights
-from ...nets.adapter.model import adapt
 from ...nets.adapter.model_checks import check_model
 from ...nets.adapter.preserving import preserved
 from ...nets.devices import choose_device
-from ...nets.look_back.forecasting import forecaster
+from ...nets.look_back.forecasting import Axes, Forecaster
 from ...nets.look_back.statistics.analysis import LookbackOptions, analyse, loss_curve
 from ...nets.look_back.statistics.blocks import Blocks
 from ...nets.look_back.statistics.windows import LOSSES, Predict, WindowSample, default_histories
@@ -30,6 +29,7 @@ from ...records.storage.job_result import JobResult
 from ...records.storage.ownership import file_digest
 from ..engine.jobs import Job, JobFailure, JobRunner, open_runner
 from ..engine.publishing import Outcome, publish
+from ..learn.models import source_digest
 from .plan import Lengths, choose_lengths, samples
 from .training import Recipe, fresh_model, trained_model, training_job
 
@@ -54,6 +54,7 @@ class LookbackSettings:
     model: str | None = None
     standardise: bool = False
     batch_first: bool = True
+    channels_first: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +133,10 @@ def prepare(path: Path, settings: LookbackSettings, *, is_trained: bool = False)
         target=channels.index(target) if target in channels else None,
         loss=settings.loss,
         tolerance=settings.tolerance,
-        confidence=0.95,
         seed=settings.seed,
     )
-    recipe = Recipe(data, lengths.net, settings.steps, settings.seed, settings.model, settings.batch_first)
+    axes, source = Axes(settings.batch_first, settings.channels_first), source_digest(settings.model or "")
+    recipe = Recipe(data, lengths.net, settings.steps, settings.seed, settings.model, axes, source)
     skipped = [
         f"Left out the column {name!r}: {why}."
         for name, why in panel.skipped.items()
@@ -158,8 +159,8 @@ def look_back(
 def predicting(model: nn.Module, recipe: Recipe) -> Iterator[Predict]:
     """The model as a function of windows of any length, of which it sees the last `recipe.length` steps."""
     with preserved(model):
-        predict = forecaster(adapt(model, _example(recipe), batch_first=recipe.batch_first))
-        yield lambda windows, numbers: predict(windows[:, -recipe.length :], numbers)
+        forecaster = Forecaster.of(model, recipe.example(), recipe.axes)
+        yield lambda windows, _: forecaster(windows)
 
 
 def neighbours(length: int, longest: int) -> list[int]:
@@ -193,11 +194,6 @@ def _job(recipe: Recipe) -> Job:
     return Job(f"length={recipe.length}", training_job, recipe)
 
 
-def _example(recipe: Recipe) -> torch.Tensor:
-    origins = recipe.data.origins(recipe.length, TRAINING)
-    return torch.from_numpy(recipe.data.windows(origins[:: len(origins) // 4], recipe.length))
-
-
 def _check(settings: LookbackSettings, is_trained: bool) -> None:
     check_between("--test-share", settings.test_share, 0, 0.9)
     check_between("--tolerance", settings.tolerance, 0, 1)
@@ -207,9 +203,9 @@ def _check(settings: LookbackSettings, is_trained: bool) -> None:
     for name, length in (("--length", settings.length), ("--reach", settings.reach)):
         if length is not None:
             check_count(name, length)
-    if settings.model is None and (is_trained or not settings.batch_first):
+    if settings.model is None and (is_trained or not settings.batch_first or settings.channels_first):
         raise ValueError(
-            "--weights and --time-first are about your own model: name it with --model module:function"
+            "--weights, --time-first and --channels-first are about your own model: name it with --model"
         )
     if is_trained and settings.length is None:
         raise ValueError("with --weights, give --length: the number of steps that the model was trained on")
@@ -230,14 +226,14 @@ def _channels(panel: Panel, settings: LookbackSettings) -> tuple[str, ...]:
 def _check_fit(model: nn.Module, recipe: Recipe) -> None:
     with preserved(model):
         try:
-            adapter = adapt(model, _example(recipe), batch_first=recipe.batch_first)
+            forecaster = Forecaster.of(model, recipe.example(), recipe.axes)
         except ValueError as error:
             raise ValueError(
                 f"{error}. Its channels were {', '.join(recipe.data.names)}: name others with --columns, in the "
                 "model's order, and give its steps with --length"
             ) from error
-        check_model(adapter, causal=False)
-        outputs, horizons = adapter.outputs(adapter.example).shape[2], len(recipe.data.horizons)
+        check_model(forecaster.adapter, causal=False)
+    outputs, horizons = forecaster.outputs, len(recipe.data.horizons)
     if outputs != horizons:
         raise ValueError(
             f"the model forecasts {outputs} values, and --horizon asks for {horizons}: give --horizon {outputs}, or "

@@ -2,7 +2,9 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,8 +14,8 @@ from ...base.progress import Progress, silent
 from ...base.streams import FRESH_BATCHES, KEPT_WINDOWS
 from ...datafiles.backtest import TRAINING, VALIDATION, Backtest
 from ...nets.adapter.loading import build_model
-from ...nets.adapter.model import adapt
 from ...nets.devices import seeded, to_device
+from ...nets.look_back.forecasting import Axes, Forecaster
 from ...nets.look_back.statistics.windows import some_rows
 from ...nets.net import make_net
 from ...nets.training.losses import held_out_error
@@ -26,18 +28,29 @@ _RATE = 1e-2
 _ROWS_PER_UPDATE = 2048
 _CHECKS = 20
 _PATIENCE = 8
+_AVERAGE_EVERY = 4
+_RECENCY = 4
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """One training, on windows of `length` rows. Without a `factory`, of the default net."""
+    """One training, on windows of `length` rows. Without a `factory`, of the default net.
+
+    `source` is the digest of the factory's file, so that a stored training is not taken for that of an edited model.
+    """
 
     data: Backtest
     length: int
     updates: int
     seed: int
     factory: str | None = None
-    batch_first: bool = True
+    axes: Axes = field(default_factory=Axes)
+    source: str | None = None
+
+    def example(self) -> np.ndarray:
+        """A few training windows, far apart."""
+        origins = self.data.origins(self.length, TRAINING)
+        return self.data.windows(origins[:: max(len(origins) // 4, 1)], self.length)
 
 
 class DefaultForecaster(nn.Module):
@@ -91,12 +104,39 @@ class DefaultForecaster(nn.Module):
 class _Adapted(nn.Module):
     """A user's model, as one that maps (batch, time, channels) to (batch, time or 1, outputs)."""
 
-    def __init__(self, model: nn.Module, example: np.ndarray, batch_first: bool) -> None:
+    def __init__(self, model: nn.Module, example: np.ndarray, axes: Axes) -> None:
         super().__init__()
-        self.model, self.adapter = model, adapt(model, torch.from_numpy(example), batch_first=batch_first)
+        self.model, self.forecaster = model, Forecaster.of(model, example, axes)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.adapter.outputs(x)
+        return self.forecaster.stepwise(x)
+
+
+class _Average:
+    """A running mean of a model's weights, mostly over the last quarter of training so far.
+
+    It takes out the jitter of the last updates, which would otherwise hide the differences between lengths.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self._weights = [weight.detach() for weight in model.parameters()]
+        self._means, self._count = [weight.clone() for weight in self._weights], 0
+
+    def add(self) -> None:
+        for mean, weight in zip(self._means, self._weights, strict=True):
+            mean.lerp_(weight, _RECENCY / (self._count + _RECENCY))
+        self._count += 1
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        own = [weight.clone() for weight in self._weights]
+        self._load(self._means)
+        yield
+        self._load(own)
+
+    def _load(self, values: list[Tensor]) -> None:
+        for weight, value in zip(self._weights, values, strict=True):
+            weight.copy_(value)
 
 
 def fresh_model(recipe: Recipe) -> nn.Module:
@@ -109,7 +149,7 @@ def fresh_model(recipe: Recipe) -> nn.Module:
 
 
 def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> nn.Module:
-    """The model at its best loss on the validation part. The test part is never read.
+    """The model whose averaged weights had the best loss on the validation part. The test part is never read.
 
     Every update sees about as many rows, whatever the length. A model with an output at each step is scored
     on the later half of each window.
@@ -120,8 +160,8 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
     if isinstance(model, DefaultForecaster):
         learner, per_step = model.net, True
     else:
-        learner = _Adapted(model.eval(), data.windows(origins[:8], length), recipe.batch_first)
-        per_step = learner.adapter.per_step
+        learner = _Adapted(model.eval(), recipe.example(), recipe.axes)
+        per_step = learner.forecaster.per_step
 
     def batch(ends: np.ndarray, part: int) -> tuple[Tensor, Tensor]:
         steps = ends[:, None] + np.arange(1 - length if per_step else 0, 1)
@@ -140,20 +180,23 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
     step, generator = training_step(learner, optimizer, clip=1.0), FRESH_BATCHES.generator(recipe.seed)
     # The checks are closest at the start, where a short series is learnt by heart.
     checks = {math.ceil(recipe.updates * (check / _CHECKS) ** 2) for check in range(_CHECKS + 1)}
+    average = _Average(learner)
     best, weights, waited = math.inf, model.state_dict(), 0
     with seeded(recipe.seed, device):
         for update in range(recipe.updates + 1):
             if update in checks:
-                with torch.no_grad():
+                with torch.no_grad(), average.in_place():
                     loss, waited = float(held_out_error(learner.eval(), *validation)), waited + 1
-                if loss < best:
-                    best, weights, waited = loss, copy.deepcopy(model.state_dict()), 0
+                    if loss < best:
+                        best, weights, waited = loss, copy.deepcopy(model.state_dict()), 0
                 if update == recipe.updates or (waited >= _PATIENCE and loss > 1.1 * best):
                     break
                 progress("training", update, recipe.updates)
                 learner.train()
             optimizer.param_groups[0]["lr"] = _RATE * (1 - update / recipe.updates)
             step(*batch(origins[generator.integers(len(origins), size=size)], TRAINING))
+            if update % _AVERAGE_EVERY == 0:
+                average.add()
     progress("training", recipe.updates, recipe.updates)
     model.load_state_dict(weights)
     return model.eval()

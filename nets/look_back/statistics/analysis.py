@@ -18,13 +18,16 @@ from ....records.lookback import (
 )
 from .baselines import naive_losses, own_channels
 from .blocks import Blocks
-from .missed import Scored, find_missed
+from .missed import find_missed
 from .recommendation import recommend
 from .refitting import beyond_the_backcast, recalibrated
 from .regression import LagRegression
-from .windows import Predict, WindowSample, chunks
+from .windows import Predict, Scored, WindowSample, chunks
 
-_CALIBRATION_WINDOWS = 1600
+CONFIDENCE = 0.95
+
+_CALIBRATION_WINDOWS = 1200
+_CHANNEL_WINDOWS = 1024
 _FEW_WINDOWS = 200
 _DRIFT = 1.0
 
@@ -39,7 +42,6 @@ class LookbackOptions:
     target: int | None
     loss: str
     tolerance: float
-    confidence: float
     seed: int
 
 
@@ -50,17 +52,17 @@ def analyse(
     outputs = train.targets.shape[1]
     own = own_channels(train) if options.target is None else np.full(outputs, options.target)
     owned = np.unique(own).tolist()
-    seen, unseen = (Scored(part, _forecasts(predict, part, options)) for part in (train, test))
+    seen, unseen = (Scored(part, predict(part.inputs, part.numbers)) for part in (train, test))
     plain = test.losses(unseen.forecasts, loss)
-    blocks = Blocks(np.nanmean(test.targets - unseen.forecasts, axis=1), options.confidence)
+    blocks = Blocks(np.nanmean(test.targets - unseen.forecasts, axis=1), CONFIDENCE)
 
     progress("linear reference", 0, 1)
     regression = LagRegression(train, options.histories, options.model_length, owned)
     linear = np.array([test.losses(forecasts, loss) for forecasts in regression.forecasts(test.inputs)])
     progress("linear reference", 1, 1)
 
-    calibration = train.thinned(_CALIBRATION_WINDOWS, KEPT_WINDOWS.generator(options.seed, 2))
-    net = _net_losses(predict, regression, (calibration, test), owned[0], options, progress)
+    calibration = seen.thinned(_CALIBRATION_WINDOWS, KEPT_WINDOWS.generator(options.seed, 2))
+    net = _net_losses(predict, regression, (calibration, unseen), owned[0], options, progress)
     naive = naive_losses(train, test, own, loss)
     strongest = min(naive, key=lambda name: naive[name].mean())
     generator = BLOCK_RESAMPLES.generator(options.seed)
@@ -68,6 +70,10 @@ def analyse(
         recommend(options.histories[: len(losses)], losses, blocks, options.tolerance, generator)
         for losses in (net, linear)
     ]
+    few = (
+        calibration.thinned(_CHANNEL_WINDOWS // 2, KEPT_WINDOWS.generator(options.seed, 5)),
+        unseen.thinned(max(_CHANNEL_WINDOWS, len(test) // 2), KEPT_WINDOWS.generator(options.seed, 6)),
+    )
     return LookbackResult(
         histories=options.histories,
         net=loss_curve(net, blocks, len(linear)),
@@ -75,14 +81,14 @@ def analyse(
         baselines=Baselines(**{name: float(losses.mean()) for name, losses in naive.items()}),
         recommended=Recommended(*advice),
         missed=find_missed(regression, seen, unseen, blocks, own=owned, names=options.names, loss=loss),
-        channels=_channel_gains(predict, regression, (calibration, test), blocks, options, progress),
+        channels=_channel_gains(predict, regression, few, blocks, options, progress),
         notes=tuple(_notes(train, test, blocks)),
         net_loss=float(plain.mean()),
         over_baseline=OverBaseline(strongest, *blocks.share(naive[strongest] - plain, naive[strongest])),
         model_length=options.model_length,
         loss=loss,
         tolerance=options.tolerance,
-        confidence=options.confidence,
+        confidence=CONFIDENCE,
     )
 
 
@@ -95,57 +101,56 @@ def loss_curve(losses: Sequence[Array] | Array, blocks: Blocks, size: int) -> Lo
 def _net_losses(
     predict: Predict,
     regression: LagRegression,
-    parts: tuple[WindowSample, WindowSample],
+    parts: tuple[Scored, Scored],
     own: int,
     options: LookbackOptions,
     progress: Progress,
 ) -> Array:
     """(histories, test windows): what the net would lose if it were retrained on each history that it takes."""
-    histories = [history for history in options.histories if history <= options.model_length]
-    total, done = sum(map(len, parts)), 0
-    forecasts = [np.empty((len(histories), *part.targets.shape)) for part in parts]
-    for part, found in zip(parts, forecasts, strict=True):
-        for rows in chunks(len(part)):
-            backcasts = regression.backcasts(part.inputs[rows], histories)
-            found[:, rows] = [predict(windows, part.numbers[rows]) for windows in backcasts]
+    histories = [history for history in options.histories if history < options.model_length]
+    samples = [part.windows for part in parts]
+    total, done = sum(map(len, samples)), 0
+    forecasts = [np.empty((len(histories), *sample.targets.shape)) for sample in samples]
+    for sample, found in zip(samples, forecasts, strict=True):
+        for rows in chunks(len(sample)):
+            for place, windows in enumerate(regression.backcasts(sample.inputs[rows], histories)):
+                found[place, rows] = predict(windows, sample.numbers[rows])
             progress("histories", done := done + rows.stop - rows.start, total)
-    whole, losses = _forecasts(predict, parts[0], options), []
+    losses = []
     for history, *pair in zip(histories, *forecasts, strict=True):
-        if history < options.model_length:
-            recent = [part.inputs[:, -history:, own] for part in parts]
-            pair = beyond_the_backcast(pair, recent, whole, RANDOM_FEATURES.generator(options.seed))
+        recent = [sample.inputs[:, -history:, own] for sample in samples]
+        pair = beyond_the_backcast(pair, recent, parts[0].forecasts, RANDOM_FEATURES.generator(options.seed))
         losses.append(_refitted(parts, pair, options.loss))
+    if options.model_length in options.histories:
+        losses.append(_refitted(parts, [part.forecasts for part in parts], options.loss))
     return np.array(losses)
 
 
 def _channel_gains(
     predict: Predict,
     regression: LagRegression,
-    parts: tuple[WindowSample, WindowSample],
+    parts: tuple[Scored, Scored],
     blocks: Blocks,
     options: LookbackOptions,
     progress: Progress,
 ) -> tuple[ChannelGain, ...]:
     """The share of the loss that each channel saves, over guessing it from the others. Namesakes go together."""
-    whole = _refitted(parts, [_forecasts(predict, part, options) for part in parts], options.loss)
-    precision, names, gains = regression.precision(), list(dict.fromkeys(options.names)), []
-    for name in names:
-        channels = [index for index, other in enumerate(options.names) if other == name]
-        guessed = [
-            predict(regression.without(part.inputs, channels, precision), part.numbers) for part in parts
+    whole = _refitted(parts, [part.forecasts for part in parts], options.loss)
+    groups = {name: np.flatnonzero(np.array(options.names) == name).tolist() for name in options.names}
+    guesses = (regression.without(part.windows.inputs, groups.values()) for part in parts)
+    gains = []
+    for name, *guessed in zip(groups, *guesses, strict=True):
+        forecasts = [
+            predict(windows, part.windows.numbers) for windows, part in zip(guessed, parts, strict=True)
         ]
-        losses = _refitted(parts, guessed, options.loss)
+        losses = _refitted(parts, forecasts, options.loss)
         gains.append(ChannelGain(name, *blocks.share(losses - whole, losses)))
-        progress("channels", len(gains), len(names))
+        progress("channels", len(gains), len(groups))
     return tuple(sorted(gains, key=lambda channel: -channel.gain))
 
 
-def _forecasts(predict: Predict, part: WindowSample, options: LookbackOptions) -> Array:
-    return predict(part.inputs[:, -options.model_length :], part.numbers)
-
-
-def _refitted(parts: tuple[WindowSample, WindowSample], forecasts: Sequence[Array], loss: str) -> Array:
-    return parts[1].losses(recalibrated(parts[0], forecasts[0], forecasts[1], loss), loss)
+def _refitted(parts: tuple[Scored, Scored], forecasts: Sequence[Array], loss: str) -> Array:
+    return parts[1].windows.losses(recalibrated(parts[0].windows, forecasts[0], forecasts[1], loss), loss)
 
 
 def _notes(train: WindowSample, test: WindowSample, blocks: Blocks) -> list[str]:

@@ -6,7 +6,6 @@ few tests do, and they share one error rate.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,18 +14,11 @@ from ....records.lookback import MissedLag
 from .blocks import Blocks
 from .refitting import components
 from .regression import LagRegression
-from .windows import WindowSample, chunks
+from .windows import Scored, WindowSample, chunks
 
 _PROPOSALS = 6
 _LEAST_GAIN = 0.01
 _COLLINEAR = 1e-8
-
-
-class Scored(NamedTuple):
-    """Windows, and the net's forecasts for them."""
-
-    windows: WindowSample
-    forecasts: Array
 
 
 def find_missed(

@@ -8,7 +8,7 @@ from ....base.types import Array
 from .windows import WindowSample
 
 _MOST_COMPONENTS = 8
-_WINDOWS_PER_COMPONENT = 200
+_WINDOWS_PER_COMPONENT = 150
 _FEATURES = 128
 _PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, np.inf)
 _FIT_SHARE = 0.8

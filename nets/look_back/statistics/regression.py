@@ -5,7 +5,8 @@ columns. The leading block of a Cholesky factor is the factor of the leading blo
 Gram matrix serves every history.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -13,7 +14,7 @@ from scipy import linalg
 from ....base.types import Array
 from .windows import WindowSample, chunks
 
-_PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+_PENALTIES = (1e-6, 1e-4, 3e-3, 5e-2, 0.5, 5.0)
 _FIT_SHARE = 0.8
 _BACKCAST_TRIALS = 256
 
@@ -38,7 +39,7 @@ class LagRegression:
         spread = train.inputs[:, :: max(1, train.inputs.shape[1] // 8)].std(axis=(0, 1), dtype=np.float64)
         self._spread = np.where(spread > 0, spread, 1)
         self._sizes = [history * self.channels for history in histories]
-        self._mean = train.targets.mean(axis=0)
+        self._mean, self._dtype = train.targets.mean(axis=0), train.inputs.dtype
         targets, cut = train.targets - self._mean, int(_FIT_SHARE * len(train))
 
         self.gram = np.zeros((self._centre.size,) * 2, order="F")
@@ -55,8 +56,9 @@ class LagRegression:
         self._backcaster = self._factor(backcast_penalty, model_length * self.channels)
 
     def features(self, inputs: np.ndarray) -> Array:
-        scaled = (inputs[:, ::-1] - self._centre[: inputs.shape[1]]) / self._spread
-        return scaled.reshape(len(inputs), -1)
+        features = inputs[:, ::-1].reshape(len(inputs), -1) - self._centre[: inputs.shape[1]].ravel()
+        features *= np.tile(1 / self._spread, inputs.shape[1])
+        return features
 
     def forecasts(self, inputs: np.ndarray) -> Array:
         """(histories, windows, outputs)."""
@@ -67,37 +69,45 @@ class LagRegression:
         """For each history in rising order, the net's windows with the older steps guessed from that history.
 
         The factor splits a window into innovations: what each feature adds to all the newer ones. The
-        backcast is the window rebuilt from the first innovations alone.
+        backcast is the window rebuilt from the first innovations alone. Each one overwrites the last.
         """
         inputs, factor = inputs[:, -self._model_length :], self._backcaster
         innovations = linalg.solve_triangular(factor, self.features(inputs).T, lower=True, check_finite=False)
-        rebuilt, done = np.zeros(innovations.shape[::-1]), 0
+        innovations, effects = innovations.T.astype(inputs.dtype), self._effects
+        rebuilt, done = (
+            np.tile(self._centre[: self._model_length][::-1].astype(inputs.dtype), (len(inputs), 1, 1)),
+            0,
+        )
         for history in histories:
-            size = history * self.channels
-            rebuilt[:, size:] += innovations[done:size].T @ factor[size:, done:size].T
-            windows, done = self._windows(rebuilt, inputs.dtype), size
-            windows[:, -history:] = inputs[:, -history:]
+            size, older = history * self.channels, self._model_length - history
+            change = innovations[:, done:size] @ effects[done:size, : older * self.channels]
+            rebuilt[:, :older] += change.reshape(len(inputs), older, self.channels)
+            rebuilt[:, older:], done = inputs[:, older:], size
+            yield rebuilt
+
+    def without(self, inputs: np.ndarray, groups: Iterable[list[int]]) -> Iterator[np.ndarray]:
+        """For each group of channels, the net's windows with those guessed from all steps of the others."""
+        inputs, precision = inputs[:, -self._model_length :], self._precision
+        features = self.features(inputs)
+        for channels in groups:
+            columns = np.flatnonzero(np.isin(np.arange(len(precision)) % self.channels, channels))
+            unexplained = np.linalg.solve(precision[np.ix_(columns, columns)], precision[columns])
+            news = (features @ unexplained.T).reshape(len(inputs), self._model_length, len(channels))
+            windows = inputs.copy()
+            windows[:, :, channels] -= news[:, ::-1] * self._spread[channels]
             yield windows
 
-    def precision(self) -> Array:
-        """The inverse covariance of the net's own window, for `without`."""
-        return linalg.cho_solve((self._backcaster, True), np.eye(len(self._backcaster)), overwrite_b=True)
+    @cached_property
+    def _effects(self) -> np.ndarray:
+        """What each innovation adds to each value of the net's window, in its units and with the oldest step first."""
+        steps = self._backcaster.T.reshape(-1, self._model_length, self.channels)[:, ::-1] * self._spread
+        return steps.reshape(len(steps), -1).astype(self._dtype)
 
-    def without(self, inputs: np.ndarray, channels: list[int], precision: Array) -> np.ndarray:
-        """The net's windows, with these `channels` guessed from all steps of the others."""
-        columns = np.flatnonzero(np.isin(np.arange(len(precision)) % self.channels, channels))
-        unexplained = np.linalg.solve(precision[np.ix_(columns, columns)], precision[columns])
-        windows = inputs[:, -self._model_length :].copy()
-        for rows in chunks(len(inputs)):
-            news = (self.features(windows[rows]) @ unexplained.T).reshape(
-                -1, self._model_length, len(channels)
-            )
-            windows[rows, :, channels] -= news[:, ::-1] * self._spread[channels]
-        return windows
-
-    def _windows(self, features: Array, dtype: np.dtype) -> np.ndarray:
-        steps = features.reshape(len(features), self._model_length, self.channels)
-        return (steps * self._spread + self._centre[: self._model_length])[:, ::-1].astype(dtype, order="C")
+    @cached_property
+    def _precision(self) -> Array:
+        """The inverse covariance of the net's window."""
+        lower = linalg.lapack.dpotri(self._backcaster, lower=True)[0]
+        return lower + np.tril(lower, -1).T
 
     def _accumulate(self, inputs: np.ndarray, targets: Array, start: int, stop: int) -> None:
         """Turn the moments of the windows before `start` into those of the windows before `stop`."""

@@ -11,7 +11,6 @@ from ....base.types import Array
 MOST_VALUES = 8192
 """Steps times channels in a window. The regressions hold a few matrices of this size squared."""
 MOST_OUTPUTS = 1024
-MOST_TEST_WINDOWS = 4096
 FEWEST_WINDOWS = 20
 
 _CHUNK = 1024
@@ -23,7 +22,7 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
 }
 
 Predict = Callable[[np.ndarray, np.ndarray], Array]
-"""The net: forecasts (n, outputs) from windows (n, steps, channels) and their numbers."""
+"""The net: forecasts (n, outputs) from windows (n, steps, channels), of which it takes the end, and their numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,7 @@ class WindowSample:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def thinned(self, count: int, generator: np.random.Generator) -> "WindowSample":
-        rows = some_rows(len(self), count, generator)
+    def __getitem__(self, rows: np.ndarray) -> "WindowSample":
         return WindowSample(self.inputs[rows], self.targets[rows], self.numbers[rows])
 
     def filled(self) -> "WindowSample":
@@ -53,6 +51,18 @@ class WindowSample:
     def losses(self, forecasts: Array, loss: str) -> Array:
         """Each window's mean loss over the targets that it has."""
         return np.nanmean(LOSSES[loss](self.targets - forecasts), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Windows, and the net's forecasts for them."""
+
+    windows: WindowSample
+    forecasts: Array
+
+    def thinned(self, count: int, generator: np.random.Generator) -> "Scored":
+        rows = some_rows(len(self.windows), count, generator)
+        return Scored(self.windows[rows], self.forecasts[rows])
 
 
 def some_rows(total: int, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -67,6 +77,11 @@ def chunks(stop: int, start: int = 0) -> Iterator[slice]:
 def most_training_windows(steps: int, channels: int) -> int:
     """Several for each weight of the regression, while they fit in a gigabyte."""
     return int(np.clip(6 * steps * channels, 10_000, 32_768))
+
+
+def most_test_windows(outputs: int) -> int:
+    """Neighbouring windows with several horizons share most of their targets, so fewer of them tell as much."""
+    return 4096 if outputs < 3 else 2048
 
 
 def check_sizes(steps: int, channels: int, outputs: int) -> None:

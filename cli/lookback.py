@@ -1,0 +1,115 @@
+"""`learnwindow lookback`: how much history a file of series rewards, and what a net misses."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Device, Json, Out, Seed, Time, Workers, names
+from .output import print_json, print_text, progress_bars, resumable
+
+
+def lookback(
+    file: Annotated[Path, typer.Argument(help="A table of one series, or of several in long format.")],
+    target: Annotated[str, typer.Option(help="The column to forecast.")] = "y",
+    horizon: Annotated[
+        str, typer.Option(help="24 forecasts each of the next 24 steps; a list such as 1,6,24 only those.")
+    ] = "1",
+    ids: Annotated[
+        str | None,
+        typer.Option("--id", help="The columns that tell series apart. By default they are found."),
+    ] = None,
+    time: Time = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            help="The inputs, in order. By default every column of numbers; with --weights, the target."
+        ),
+    ] = None,
+    calendar: Annotated[
+        bool, typer.Option("--calendar", help="Add the time of day, the weekday and the time of year.")
+    ] = False,
+    length: Annotated[
+        int | None, typer.Option(help="The steps that the net takes. By default up to 96.")
+    ] = None,
+    reach: Annotated[
+        int | None, typer.Option(help="How far back to seek missed lags. By default chosen from the data.")
+    ] = None,
+    verify: Annotated[
+        bool,
+        typer.Option("--verify", help="Retrain at the recommended length, at half of it and at twice it."),
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(help="How close to the best loss is enough, as a share.")
+    ] = 0.02,
+    loss: Annotated[str, typer.Option(help="What is scored: mse, l1 or huber. Training uses mse.")] = "mse",
+    test_share: Annotated[float, typer.Option(help="The share of the rows, the latest, to hold out.")] = 0.25,
+    steps: Annotated[int, typer.Option(help="The updates that a training may take.")] = 3000,
+    model: Annotated[
+        str | None, typer.Option(help="module:function, a function of yours that builds the model.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(help="Your model's weights. Without them it is trained here.")
+    ] = None,
+    standardise: Annotated[
+        bool, typer.Option("--standardise", help="With --weights: scale the columns, as is done without.")
+    ] = False,
+    batch_first: Annotated[
+        bool, typer.Option("--batch-first/--time-first", help="Which axis your model takes first.")
+    ] = True,
+    channels_first: Annotated[
+        bool | None,
+        typer.Option("--channels-first/--channels-last", help="Whether it takes the channels before time."),
+    ] = None,
+    seed: Seed = 0,
+    out: Out = None,
+    device: Device = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Find how much history your data reward, and what a net misses.
+
+    Without --model, a small GRU is trained. Repeat the command to resume it, or to add --verify.
+    """
+    from ..records.lookback import LookbackResult
+    from ..studies.lookback.plan import read_horizons
+    from ..studies.lookback.study import LookbackSettings, lookback_file
+
+    settings = LookbackSettings(
+        target=target,
+        horizons=read_horizons(horizon),
+        ids=tuple(names(ids or "")),
+        time=time,
+        columns=None if columns is None else tuple(names(columns)),
+        calendar=calendar,
+        length=length,
+        reach=reach,
+        test_share=test_share,
+        tolerance=tolerance,
+        loss=loss,
+        steps=steps,
+        seed=seed,
+        model=model,
+        standardise=standardise,
+        batch_first=batch_first,
+        channels_first=channels_first,
+    )
+    # Whatever the user's own code prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr), resumable(), progress_bars() as progress:
+        outcome = lookback_file(
+            file,
+            settings,
+            weights=weights,
+            verify=verify,
+            out=out,
+            device=device,
+            workers=workers,
+            progress=progress,
+            announce=lambda sentence: print_text(sentence, stderr=True),
+        )
+    if json:
+        print_json(outcome.summary)
+    else:
+        print_text(*str(LookbackResult.from_dict(outcome.summary)).splitlines(), f"Report: {outcome.report}")
