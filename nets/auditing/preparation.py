@@ -31,7 +31,14 @@ from ..adapter.rates import Preconditioner, trained_parameters
 from ..adapter.sequences import Batch, Sequences
 from ..adapter.unrolling import Modules, find_recurrences
 from ..net import RecurrentNet
-from .gradients.passes import AutogradPass, Directions, Parameters, TapePass, has_forward_derivatives
+from .gradients.passes import (
+    AutogradPass,
+    Parameters,
+    TapePass,
+    TracedPass,
+    has_forward_derivatives,
+)
+from .gradients.stock_pass import StockPass, runs_on_kernels
 from .lags import choose_max_lag
 from .large_models import fewer_parameters
 
@@ -113,12 +120,33 @@ class PreparedAudit:
     def forward(self, batch: Batch) -> AutogradPass | TapePass:
         if self.on_tape:
             return self.tape(batch)
+        if self.on_kernels:
+            return StockPass(
+                self.adapter, self.parameters, self.modules, batch.inputs, batch.lengths, batch.side
+            )
         return AutogradPass(self.adapter, self.parameters, batch.inputs, batch.lengths, batch.side)
+
+    def traced(self, batch: Batch) -> TapePass | StockPass | TracedPass:
+        """A pass that gives the states of the recurrent `modules`, and their adjoints."""
+        run = self.forward(batch) if self.on_tape or self.on_kernels else None
+        if isinstance(run, TapePass) or (isinstance(run, StockPass) and run.has_traces):
+            return run
+        return TracedPass(self.adapter, self.modules, batch.inputs, batch.lengths, batch.side)
+
+    def steerable(self, batch: Batch) -> TapePass | StockPass | None:
+        """A pass whose kernels can cut or delay the adjoints of all the recurrent `modules`, if there is one."""
+        run = self.forward(batch) if self.on_tape or self.on_kernels else None
+        return run if isinstance(run, TapePass | StockPass) and run.steerable else None
+
+    @cached_property
+    def on_kernels(self) -> bool:
+        """Whether the model has layers of torch's own that the compiled kernels run."""
+        return runs_on_kernels(self.adapter, self.parameters, self.modules)
 
     @cached_property
     def together(self) -> bool:
         """Whether one pass over a batch gives each sequence's own gradient along a direction."""
-        return self.on_tape or has_forward_derivatives(self.adapter, self.parameters)
+        return self.on_tape or self.on_kernels or has_forward_derivatives(self.adapter, self.parameters)
 
     def projecting(self, batch: Batch) -> AutogradPass | TapePass:
         """A pass that serves `projected` and `along`. Unless `together`, the batch must be one sequence."""
@@ -126,12 +154,6 @@ class PreparedAudit:
             return self.forward(batch)
         with twice_differentiable(self.adapter.model):
             return self.forward(batch)
-
-    def projected(self, batch: Batch, weights: Tensor, directions: Directions) -> np.ndarray:
-        """Each sequence's gradient of Σ weights·outputs along each direction, as (batch, directions)."""
-        parts = [slice(None)] if self.together else [slice(row, row + 1) for row in range(len(batch))]
-        found = [self.projecting(batch[rows]).projected(directions, weights[rows]) for rows in parts]
-        return torch.cat(found).cpu().double().numpy()
 
 
 def prepare(

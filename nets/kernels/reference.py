@@ -1,7 +1,7 @@
 """What the kernels need to know of a cell, and the plain passes through its `step` that they must match."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -79,11 +79,16 @@ class Steering:
         What arrives from the next step is left here for the next pass, and what waited here goes on instead.
     adjoints
         Receives the total derivative for each state. The weights' gradients are then left out.
+    directions
+        Like the kernels' weights, after a leading axis. In place of the weights' gradients, the pass leaves each
+        sequence's gradient along each of them in `projections`, as (batch, directions).
     """
 
     carried: Tensor | None = None
     waiting: State = ()
     adjoints: State = ()
+    directions: Sequence[Tensor] = ()
+    projections: Tensor | None = None
 
 
 class Tape(Protocol):

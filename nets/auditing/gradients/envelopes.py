@@ -17,7 +17,6 @@ from ...cells.transport import stretch_sums
 from ...kernels.reference import State
 from ..preparation import PreparedAudit
 from ..statistics.measurements import LayerSums, MeasuredEnvelopes
-from .passes import TracedPass
 
 _SEQUENCES = 256
 _ANCHORS = 2048
@@ -63,11 +62,7 @@ class _Sums:
 
     def add_states(self, batch: Batch) -> None:
         setup = self.setup
-        run = (
-            setup.tape(batch)
-            if setup.on_tape
-            else TracedPass(setup.adapter, setup.modules, batch.inputs, batch.lengths, batch.side)
-        )
+        run = setup.traced(batch)
         self.steps += int(batch.lengths.sum())
         rates = [self._add_trace(trace, batch.real) for trace in run.traces]
         for weights, rows, times in self._sampled_anchors(batch):

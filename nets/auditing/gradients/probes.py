@@ -19,6 +19,7 @@ from ..preparation import PreparedAudit
 from ..statistics.measurements import PairedSignal
 from ..statistics.slopes import SlopeSums
 from .perturbation import Plant
+from .variants import Variants
 
 ROUND = 128
 """Probes are taken this many at a time, from as many sequences if there are enough."""
@@ -38,14 +39,19 @@ class _Pairs:
     def __init__(self, setup: PreparedAudit, plant: Plant, batch: Batch, uniforms: Array) -> None:
         if not setup.adapter.tokens:
             batch = replace(batch, inputs=batch.inputs.to(setup.adapter.dtype))
+        passed = setup.scoring.anchors(batch).cpu().numpy().cumsum(1)
+        columns = (passed > uniforms[:, :1] * passed[:, -1:]).argmax(1)
+        if setup.on_tape or setup.on_kernels:
+            # The kernels take a few neighbours back together, starting at the last of their anchors.
+            order = np.argsort(columns, kind="stable")
+            batch, uniforms, columns = batch[torch.from_numpy(order)], uniforms[order], columns[order]
         self.batch, self._plant, self._uniforms = batch, plant, uniforms
         self._inputs, self._z = batch.inputs.cpu().numpy(), plant.z(setup, batch)
         self._rows = np.arange(len(batch))
-        passed = setup.scoring.anchors(batch).cpu().numpy().cumsum(1)
-        columns = (passed > uniforms[:, :1] * passed[:, -1:]).argmax(1)
         self._times = setup.scoring.times(batch).cpu().numpy()[self._rows, columns]
         picked = self.tensor(np.arange(passed.shape[1]) == columns[:, None], setup.output)
         self.weights = picked[..., None] * setup.output
+        self.passes = Variants(setup, self.weights)
 
     @staticmethod
     def tensor(values: NDArray, like: Tensor) -> Tensor:
@@ -84,7 +90,7 @@ class Prober:
             for row, lag in enumerate(lags.tolist()):
                 other, d, weights = pairs.changed(lag)
                 scaled = pairs.tensor(weights / d, pairs.weights)[:, None, None] * pairs.weights
-                change = self.setup.forward(other).gradient(scaled).sub_(run.gradient(scaled))
+                change = pairs.passes.forward(other).gradient(scaled).sub_(run.gradient(scaled))
                 sums = sums if sums.ndim else change.new_zeros(len(lags), len(change))
                 sums[row] += change
         return sums
@@ -98,14 +104,14 @@ class Prober:
                 break
             chosen = [directions[row] for row in active]
             for number, pairs in enumerate(self._round(self.half, setup.count, turn)):
-                before = setup.projected(pairs.batch, pairs.weights, chosen)
+                before = pairs.passes.projected(pairs.batch, chosen)
                 if turn == number == 0:
-                    jitter = setup.projected(pairs.jittered(), pairs.weights, chosen) - before
+                    jitter = pairs.passes.projected(pairs.jittered(), chosen) - before
                     least = _JITTER * torch.finfo(setup.adapter.dtype).eps * np.abs(before).mean(0)
                     sums.floor[active] = np.maximum(np.abs(jitter).mean(0), least)
                 for column, row in enumerate(active):
                     other, d, weights = pairs.changed(int(lags[row]))
-                    after = setup.projected(other, pairs.weights, [directions[row]])[:, 0]
+                    after = pairs.passes.projected(other, [directions[row]])[:, 0]
                     sums.add(row, pairs.batch.index.numpy(), (after - before[:, column]) / d, weights)
             found = sums.signal()
             active = np.flatnonzero(~found.vanishes & (found.error > _PRECISION * np.abs(found.mean)))

@@ -3,10 +3,12 @@
 A path's lag is the number of times that it passes from a state to the one before. With the graph cut at every
 such edge, one backward pass gives the part at lag 0 and the adjoints that wait at the cuts. Handing those one
 step back gives the part at lag 1, and so on, for all steps at once and through whatever surrounds the layers.
+The compiled kernels do the same without a graph: they swap each step's adjoint for the one that waits there.
 """
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice, repeat
 
 import torch
 from torch import Tensor
@@ -19,7 +21,11 @@ from ...adapter.unrolling import Tracer, unrolled
 from ...kernels.reference import State, entering
 from ...precision import widened
 from ..preparation import PreparedAudit
-from .passes import flatten
+from .passes import TapePass, flatten
+from .stock_pass import StockPass
+
+_Part = tuple[Tensor, list[Tensor]]
+"""The gradient at one lag, and the adjoints that wait at the cuts."""
 
 _SEQUENCES = 64
 _GROWTH = 1.1
@@ -59,6 +65,25 @@ def measure_truncation(setup: PreparedAudit, *, progress: Progress) -> Truncatio
 
 def gradient_by_lag(setup: PreparedAudit, batch: Batch) -> Iterator[Tensor]:
     """The parts at lag 0, 1, ..., until the rest is negligible."""
+    run = setup.steerable(batch)
+    parts = _delayed_by_autograd(setup, batch) if run is None else _delayed_by_kernels(setup, batch, run)
+    largest = 0.0
+    for lag, (part, adjoints) in enumerate(islice(parts, int(batch.lengths.max()))):
+        yield part
+        if lag % _LAGS_BETWEEN_LOOKS == 0:
+            waiting = float(sum(adjoint.abs().sum() for adjoint in adjoints))
+            largest = max(largest, waiting)
+            if waiting <= _NEGLIGIBLE * largest:
+                return
+
+
+def _delayed_by_kernels(setup: PreparedAudit, batch: Batch, run: TapePass | StockPass) -> Iterator[_Part]:
+    waiting, weights = run.delay(), _loss_weights(setup, batch, run.outputs)
+    for entering_now in chain([weights], repeat(torch.zeros_like(weights))):
+        yield run.gradient(entering_now), waiting
+
+
+def _delayed_by_autograd(setup: PreparedAudit, batch: Batch) -> Iterator[_Part]:
     leaving: list[Tensor] = []
     cuts: list[Tensor] = []
     called: set[str] = set()
@@ -85,18 +110,12 @@ def gradient_by_lag(setup: PreparedAudit, batch: Batch) -> Iterator[Tensor]:
         outputs = setup.adapter.outputs(batch.inputs, batch.lengths, batch.side)
     parameters = list(setup.parameters.values())
     ends, weights = [outputs], [_loss_weights(setup, batch, outputs)]
-    largest = 0.0
-    for lag in range(int(batch.lengths.max()) if cuts else 1):
+    while True:
         found = torch.autograd.grad(
             ends, parameters + cuts, weights, retain_graph=True, materialize_grads=True
         )
-        yield flatten(found[: len(parameters)]).detach()
         ends, weights = leaving, [adjoint.detach() for adjoint in found[len(parameters) :]]
-        if lag % _LAGS_BETWEEN_LOOKS == 0:
-            waiting = float(sum(adjoint.abs().sum() for adjoint in weights))
-            largest = max(largest, waiting)
-            if waiting <= _NEGLIGIBLE * largest:
-                return
+        yield flatten(found[: len(parameters)]).detach(), weights
 
 
 def chunked_gradients(setup: PreparedAudit, batch: Batch, lengths: list[int]) -> Iterator[Tensor]:
@@ -105,12 +124,19 @@ def chunked_gradients(setup: PreparedAudit, batch: Batch, lengths: list[int]) ->
     With one output per sequence the chunks are counted back from it. Otherwise that output would get only the
     remainder of the steps, which may be a single one however long the chunks are.
     """
+    origins = torch.zeros_like(batch.lengths) if setup.adapter.per_step else batch.lengths
+    done = torch.arange(1, batch.inputs.shape[1] + 1, device="cpu")[:, None] - origins
+    if (run := setup.steerable(batch)) is not None:
+        weights = _loss_weights(setup, batch, run.outputs)
+        for length in lengths:
+            run.cut((done % length != 0).T.float().contiguous())
+            yield run.gradient(weights)
+        return
     with unrolled(setup.modules, tracer := Tracer()):
         outputs = setup.adapter.outputs(batch.inputs, batch.lengths, batch.side)
     weights, parameters = _loss_weights(setup, batch, outputs), list(setup.parameters.values())
-    origins = torch.zeros_like(batch.lengths) if setup.adapter.per_step else batch.lengths
     for length in lengths:
-        cuts = (torch.arange(1, batch.inputs.shape[1] + 1, device="cpu")[:, None] - origins) % length == 0
+        cuts = done % length == 0
         steps, cuts = cuts.any(1).nonzero().flatten().tolist(), cuts[..., None].to(outputs.device)
         hooks = [
             part.register_hook(partial(_cut, cuts[step]))

@@ -7,8 +7,10 @@ That is subsampling, which unlike the plain bootstrap also holds under heavy tai
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import stats
+from torch.nn import functional
 
 from ....base import streams
 from ....base.types import Array
@@ -72,19 +74,23 @@ def _margins(
     """
     trials = max(trials, min(int(trials * 0.01 / error), 20 * trials))
     signal = shift.mean(0)
-    both = np.hstack([descent, descent + shift - signal]) - np.tile(descent.mean(0), 2)
-    sums, drawn, margins = np.zeros((trials, both.shape[1])), 0, []
+    # One outlier drags the sample's mean away from where nearly all trials lie, so their median takes its place.
+    absent = descent - (np.median(descent, 0) if heavy else descent.mean(0))
+    strays = np.stack([absent, signal - shift - absent], 2)
+    # In units of each lag's largest value, float32 is far finer than the trials' own scatter.
+    unit = np.maximum(np.abs(strays).max((0, 2)), np.finfo(float).tiny)
+    table = torch.from_numpy((strays / unit[:, None]).reshape(len(strays), -1)).float()
+    sums, drawn, margins = table.new_zeros(trials, table.shape[1]), 0, []
     for size in sizes:
         while drawn < size:
             draws = min(size - drawn, _DRAWS_AT_ONCE)
-            picks = generator.integers(len(both), size=trials * draws, dtype=np.int32)
-            starts = np.arange(0, picks.size + 1, draws, dtype=np.int32)
-            sums += sparse.csr_array((np.ones(picks.size), picks, starts), shape=(trials, len(both))) @ both
+            picks = generator.integers(len(table), size=(trials, draws), dtype=np.int32)
+            sums += functional.embedding_bag(torch.from_numpy(picks), table, mode="sum")
             drawn += draws
-        absent, present = np.split(sums.T / size, 2)
-        # One outlier drags the sample's mean away from where nearly all trials lie.
-        centre = np.median(absent, axis=1, keepdims=True) if heavy else 0
-        strays = np.hstack([absent - centre, centre - present])
-        allowed = int(error * strays.shape[1])
-        margins.append(quotient(signal / 2, np.partition(strays, -1 - allowed, axis=1)[:, -1 - allowed]))
+        strayed = sums.numpy().T.copy().reshape(len(signal), 2, trials)
+        if heavy:
+            strayed -= np.median(strayed[:, :1], axis=2, keepdims=True) * [[1], [-1]]
+        both, place = strayed.reshape(len(signal), -1), -1 - int(error * (2 * trials))
+        both.partition(place, axis=1)
+        margins.append(quotient(signal / 2, both[:, place] * unit / size))
     return np.array(margins).reshape(len(sizes), len(signal))

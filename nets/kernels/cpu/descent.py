@@ -56,7 +56,8 @@ class Descent:
         optimizer = self._optimizer
         if not (_is_plain(optimizer) and all(rules := [_rule(optimizer, g) for g in optimizer.param_groups])):
             return False
-        rows, gradients, state = [], [], optimizer.state
+        rows: list[tuple[Any, ...]] = []
+        gradients, state = [], optimizer.state
         for index, (group, (names, _)) in enumerate(zip(optimizer.param_groups, rules, strict=True)):
             for weight in group["params"]:
                 if (gradient := weight.grad) is not None:

@@ -17,7 +17,7 @@ from .job import (
     send,
 )
 from .matrices import PANEL, clear, copy, multiply, pack_transposed
-from .simd import Matrix, floats, poke
+from .simd import Matrix, floats, peek, poke
 from .threads import claim, flush_denormals, restore_denormals
 
 
@@ -50,13 +50,19 @@ def pack_weights(job: Any, address: int, weights: tuple[int, int, int], first: i
 
 @inlined
 def _run_chunk(job: Any, chunk: int, leading: Matrix, gates: Matrix) -> None:
-    first, now = first_sequence(job, chunk), record_of(job, chunk, 0)
-    clear(now)
+    first, start, stop = first_sequence(job, chunk), 0, job.length
+    if job.stretches:  # The tape is an earlier pass's, and only these steps of each sequence are taken again.
+        stretches, start, stop = floats(job.stretches, job.batch, 2, 2), stop, 0
+        for row in range(first, first_sequence(job, chunk + 1)):
+            start, stop = min(start, int(peek(stretches, row, 0))), max(stop, int(peek(stretches, row, 1)))
+    now = record_of(job, chunk, start)
+    if not job.stretches:
+        clear(now)
     if job.initial_hidden:
         copy(hidden(job, now), at_start(job, job.initial_hidden, first, now.rows))
     if job.initial_memory:
         copy(memory(job, now), at_start(job, job.initial_memory, first, now.rows))
-    for step in range(job.length):
+    for step in range(start, stop):
         after, x = record_of(job, chunk, step + 1), at_step(job, job.x, job.inputs, first, now.rows, step)
         operand = _complete_operand(job, now, job.operand_at, x)
         if job.gated_at:

@@ -28,7 +28,7 @@ _INTEGERS = (
     # Addresses.
     "step product x weight_ih weight_hh bias norm_weight norm_bias tape scratch hidden memory "
     "initial_hidden initial_memory d_initial_hidden d_initial_memory d_hidden d_memory d_x "
-    "hidden_adjoint memory_adjoint hidden_waiting memory_waiting carried directions gradients total "
+    "hidden_adjoint memory_adjoint hidden_waiting memory_waiting carried stretches directions gradients total "
     # Counters that the threads share.
     "next_chunk next_thread finished"
 )

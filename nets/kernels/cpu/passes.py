@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -55,6 +55,16 @@ class Passes:
         self._run(forward, job, tape, weights)
         return tape, states
 
+    def retake(self, tape: Tensor, states: State, x: Tensor, weights: Tensors, stretches: Tensor) -> None:
+        """Overwrite an earlier pass with one on `x`, from and up to the steps in `stretches` (batch, 2) at least."""
+        job, x = KernelArguments.from_buffer_copy(self._jobs[0]), readable(x)
+        stretches = readable(stretches.clamp(0, job.length))
+        job.x, _ = _addresses([x], (*self.state_shape[:2], job.inputs))
+        job.stretches, _ = _addresses([stretches], (job.batch, 2))
+        job.hidden, job.memory = _addresses(states, self.state_shape)
+        job.step = self._steps[0].address
+        self._run(forward, job, tape, weights)
+
     def gradients(
         self,
         tape: Tensor,
@@ -67,14 +77,21 @@ class Passes:
         steering: Steering | None = None,
     ) -> list[Tensor]:
         """The gradient for each of the weights. Those for the input and the first state go into the tensors given."""
-        job = KernelArguments.from_buffer_copy(self._jobs[bool(per_sequence)])
+        apart = per_sequence or (steering is not None and bool(steering.directions))
+        job = KernelArguments.from_buffer_copy(self._jobs[apart])
         job.d_initial_hidden, job.d_initial_memory = _addresses(d_initial, (job.batch, job.units))
         job.d_x, _ = _addresses([d_x], (*self.state_shape[:2], job.inputs))
         if steering:
             job.carried, _ = _addresses([steering.carried], self.state_shape[:2])
             job.hidden_waiting, job.memory_waiting = _addresses(steering.waiting, self.state_shape)
             job.hidden_adjoint, job.memory_adjoint = _addresses(steering.adjoints, self.state_shape)
-        if job.hidden_adjoint:
+        if steering and steering.directions:
+            w, u, *vectors = steering.directions
+            flat = torch.cat([u.mT.flatten(1), w.mT.flatten(1), *vectors], 1)
+            steering.projections = empty(job.batch, len(flat))
+            job.directions, _ = _addresses([flat], (len(flat), job.parameters))
+            job.direction_count, job.gradients = len(flat), steering.projections.data_ptr()
+        if job.hidden_adjoint or job.directions:
             self._run_backward(job, tape, weights, d_states)
             return []
         leading = (job.batch,) if per_sequence else ()
@@ -86,17 +103,6 @@ class Passes:
         self._run_backward(job, tape, weights, d_states)
         w, u, *vectors = result.split_with_sizes(self._sizes, -1)
         return [w.view(*leading, job.rows, job.inputs), u.view(*leading, job.rows, job.units), *vectors]
-
-    def projections(self, tape: Tensor, weights: Tensors, d_hidden: Tensor, directions: Tensors) -> Tensor:
-        """Each sequence's gradient along each direction. These are like the weights, after a leading axis."""
-        job = KernelArguments.from_buffer_copy(self._jobs[1])
-        w, u, *vectors = directions
-        flat = torch.cat([u.mT.flatten(1), w.mT.flatten(1), *vectors], 1)
-        result = empty(job.batch, len(flat))
-        job.directions, _ = _addresses([flat], (len(flat), job.parameters))
-        job.direction_count, job.gradients = len(flat), result.data_ptr()
-        self._run_backward(job, tape, weights, [d_hidden])
-        return result
 
     def tangents(
         self,
@@ -212,6 +218,13 @@ class KernelTape:
         self._weights = [weight.detach().clone() for weight in weights]
         self._tape, self.states = self._passes.forward(x, self._weights, keep=True, parts=cell.state_parts)
 
+    def retake(self, x: Tensor, stretches: Tensor) -> None:
+        """Record other inputs in place. Each sequence is taken from the first step in `stretches` up to the second.
+
+        The inputs must be unchanged before that stretch, and the states after it are no longer to be trusted.
+        """
+        self._passes.retake(self._tape, self.states, x, self._weights, stretches)
+
     def gradients(
         self, d_hidden: Tensor | None, *, per_sequence: bool = False, steering: Steering | None = None
     ) -> dict[str, Tensor]:
@@ -235,7 +248,8 @@ class KernelTape:
         whole = [
             directions[name] if name in directions else w.new_zeros(count, *w.shape) for name, w in pairs
         ]
-        return self._passes.projections(self._tape, self._weights, d_hidden, whole)
+        self.gradients(d_hidden, steering=(steering := Steering(directions=whole)))
+        return cast(Tensor, steering.projections)
 
 
 record = KernelTape

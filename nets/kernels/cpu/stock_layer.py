@@ -26,19 +26,29 @@ class StockLayer:
     ----------
     states
         Each part of the state after each step, as (time, batch, units).
-    steering
-        Applies to the backward passes that follow.
     """
 
     def __init__(self, x: Tensor, initial: State, weights: Tensors, *, linear: bool = False) -> None:
+        if linear:  # So that a backward pass can be sent through a layer whose weights are frozen.
+            initial = tuple(
+                part if part.requires_grad else part.detach().requires_grad_() for part in initial
+            )
         sources, run = (x, *initial, *weights), _Run(x, initial, weights, linear)
-        self.inputs, self.initial, self.weights, self.steering = x, initial, weights, run.steering
+        self.inputs, self.initial, self.weights, self._run = x, initial, weights, run
         if torch.is_grad_enabled() and any(source.requires_grad for source in sources):
             self.states: State = _Layer.apply(run, *sources)
         else:
             self.states = run.passes.forward(
                 x, run.arranged, keep=False, parts=len(initial), initial=initial
             )[1]
+
+    def steer(self, steering: Steering) -> None:
+        """It applies to the backward passes that follow."""
+        self._run.steering = steering
+
+    def arranged(self, directions: list[list[Tensor]]) -> list[Tensor]:
+        """Directions that are each like `weights`, in the form that `Steering` takes."""
+        return [torch.stack(parts) for parts in zip(*map(self._run.arrange, directions), strict=True)]
 
 
 class _Run:
@@ -73,8 +83,8 @@ class _Run:
             tape, self.arranged, d_states, d_x=d_x, d_initial=d_initial, steering=self.steering
         )
         pairs = zip(found + found[2:], 2 * self.rows, strict=False)
-        d_weights = [whole.index_select(0, rows) for whole, rows in pairs] or [None] * 4
-        every = d_x, *(d_initial or [None] * parts), *d_weights
+        d_weights = [whole.index_select(0, rows) for whole, rows in pairs]
+        every = d_x, *(d_initial or [None] * parts), *(d_weights or [None] * 4)
         return tuple(each if wanted else None for each, wanted in zip(every, needed, strict=False))
 
 
