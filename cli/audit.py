@@ -24,6 +24,12 @@ def audit(
         str | None, typer.Option(help="For a series: the model's inputs, in order. By default the target.")
     ] = None,
     length: Annotated[int | None, typer.Option(help="For a series: the rows in a window.")] = None,
+    stride: Annotated[
+        int | None,
+        typer.Option(
+            help="For a series: the rows from one window's start to the next. By default the length."
+        ),
+    ] = None,
     horizon: Annotated[
         int | None,
         typer.Option(help="For a series: the rows ahead, with one output for the last or one for each."),
@@ -75,6 +81,7 @@ def audit(
         bias=bias,
         seed=seed,
         time=time,
+        stride=stride,
         horizon=horizon,
         channels_first=channels_first,
     )

@@ -60,17 +60,24 @@ def windows_panel(models: Models) -> Panel:
 
 
 def envelope_panels(models: Models) -> list[Panel]:
-    titles = {"exact": "Exact", "convolved": "Exact, convolved with itself", "paper": "The paper's"}
+    titles = {
+        "exact": "Exact, by the states",
+        "paired": "By the weights",
+        "convolved": "Exact, convolved with itself",
+        "paper": "The paper's",
+    }
     facets: list[Facet] = [
         (title, partial(plot_envelope, models, kind=kind))  # type: ignore[arg-type]
         for kind, title in titles.items()
         if any(getattr(result.envelope, kind) for result in every(models))
     ]
-    caption = "The envelopes against the lag."
-    if any(fit for result in every(models) for fit in result.fits.values()):
-        caption += " A predicted window ends where its envelope falls below the detection threshold."
+    caption = "The envelopes: how the net's sensitivity to its past decays with the lag."
+    if any(fit and fit.thresholds for result in every(models) for fit in result.fits.values()):
+        caption += (
+            " Where thresholds are drawn, that envelope's predicted window ends as it falls below them."
+        )
     if any(result.envelope.convolved for result in every(models)):
-        caption += " Since recurrent weights are trained, the exact prediction uses the convolved envelope."
+        caption += " Results found by correlation predict from the convolved one."
     panels = [
         Panel("envelopes", multiples(facets), caption + _seeds(models, "Faint lines are further seeds."))
     ]
@@ -89,19 +96,24 @@ def signal_panels(models: Models) -> list[Panel]:
     panels = []
     if any(value is not None for result in every(models) for value in result.signal):
         caption = (
-            "The measured signal over noise at each lag, and the envelopes scaled to predict it. "
-            "N sequences detect the lags whose signal lies above their threshold."
+            "The signal over noise at each lag. N sequences detect the lags whose signal lies above their "
+            "threshold. Curves are envelopes, scaled to predict it."
         )
+        if any(result.planted_signal for result in every(models)):
+            caption += (
+                " Rings check the dots by really planting the dependency. They level off where that check runs "
+                "out of precision, or where later inputs reveal the earlier one."
+            )
         panels.append(_first_seeds("signal", plot_signal, models, caption))
     facets: list[Facet] = [
         (title, partial(plot_required, models, kind=kind))  # type: ignore[arg-type]
-        for kind, title in (("predicted", "Exact envelope"), ("predicted_paper", "The paper's envelope"))
+        for kind, title in (("predicted", "The prediction"), ("predicted_paper", "The paper's envelope"))
         if any(result.fits.get(kind) for result in every(models))
     ]
     if facets:
         caption = (
-            "The sequences needed to detect a lag, against the envelope at that lag. If the envelope predicts "
-            "the signal and N follows the law, the points lie on the line of slope −κ, where κ = α/(α−1)."
+            "The sequences needed to detect a lag, against its predicted signal over noise. Where prediction and "
+            "law hold, the points lie on the line of slope −κ, where κ = α/(α−1). Only filled markers test that."
         )
         panels.append(Panel("required", multiples(facets), caption))
     return panels

@@ -189,8 +189,8 @@ def _leak_notes(signal: Signal, leaks: NDArray[np.bool_], evidence: GradientProj
     if len(large) < _NOTED_LAGS:
         return []
     return [
-        f"At {len(large)} lags, from {large[0]} on, later inputs reveal the earlier one, as in seasons and text. "
-        "That part takes no memory and is left out of the windows, so training may pick up such a lag beyond them."
+        f"At {len(large)} lags, from {large[0]} on, the input can partly be guessed from later ones, as with seasons "
+        "and text. The windows give no credit for guessing, so the model may use such a lag though it lies outside."
     ]
 
 

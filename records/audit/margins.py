@@ -84,7 +84,9 @@ class Margins:
         if not self.concentrates:
             return NO_CONCENTRATION
         if self.counted.any():
-            return f"The signal is too weak for N = {n:,} at every probed lag: raise N or the strength."
+            return (
+                f"The model sees the past, but at N = {n:,} noise drowns the signal: raise N or the strength."
+            )
         if doubtful:
             return (
                 "No lag has a significant signal, though a weak one can't be ruled out: audit more sequences."

@@ -129,7 +129,13 @@ class Need:
 
 
 def _count(n: int | None) -> str:
-    return "any number" if n is None else f"{n:,}" if n < 10**7 else f"{n:.2g}"
+    """Two digits of a large number, since its interval is wider than that."""
+    if n is None:
+        return "any number"
+    n = n if n < 10**4 else round(n, 2 - len(str(n)))
+    if n >= 10**12:
+        return f"{n:.2g}"
+    return f"{n / 1e9:g} billion" if n >= 10**9 else f"{n / 1e6:g} million" if n >= 10**6 else f"{n:,}"
 
 
 @dataclass(frozen=True)

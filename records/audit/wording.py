@@ -35,7 +35,7 @@ def sentences(result: AuditResult, *, bias: float = _BIAS, lag: int | None = Non
     """The findings, with the truncation for this `bias` and, if a `lag` is named, the sequences that it takes."""
     found = [_answer(result), *([] if lag is None else [str(result.sequences_needed(lag))])]
     if result.detectability:
-        found.append(f"{conditions(result)} {CAVEAT}")
+        found += [conditions(result), CAVEAT]
     if result.tail:
         found.append(_noise(result.tail))
     if result.regime and result.regime.name in _REGIMES:
@@ -47,8 +47,8 @@ def sentences(result: AuditResult, *, bias: float = _BIAS, lag: int | None = Non
 
 def conditions(result: AuditResult) -> str:
     return (
-        f"The dependency is a hypothetical one on one input channel, of strength {result.strength:.3g} in the "
-        f"targets' units. It counts as detected if a test on {result.anchors:.4g} scored "
+        f"The dependency is hypothetical: a term of size {result.strength:.3g} added to the targets, from one input "
+        f"channel. It counts as detected if a test on {result.anchors:.4g} scored "
         f"step{'s' * (result.anchors != 1)} of each sequence errs at most {100 * result.error:g}% of the time."
     )
 
@@ -98,7 +98,7 @@ def _answer(result: AuditResult) -> str:
     count = f"{result.sequences:,} {'independent ' if result.overlapping else ''}sequences"
     start = f"With {count}, this model's gradient detects"
     if window.status == Status.NONE:
-        return f"{start} no dependency on earlier inputs. {window.reason}{_easiest(result)}"
+        return f"{start} a dependency at no lag. {window.reason}{_easiest(result)}"
     ends = f"from {window.low}" if window.high is None else f"{window.low} to {window.high}"
     reach = f"{bounded(window).text(REACH)} step{'s' * (window.lag != 1)} back"
     answer = f"{start} a dependency {reach} ({result.confidence:.0%} interval {ends})."
@@ -118,7 +118,8 @@ def _easiest(result: AuditResult) -> str:
     known = [
         (n, lag) for n, lag in zip(result.required.from_signal, result.lags, strict=True) if n is not None
     ]
-    return f" {result.sequences_needed(min(known)[1])}" if known else ""
+    need = str(result.sequences_needed(min(known)[1])) if known else ""
+    return f" At best, l{need[1:]}" if need.startswith("Lag") else ""
 
 
 def _gaps(lags: tuple[int, ...]) -> str | None:

@@ -54,6 +54,7 @@ class Settings:
     bias: float
     seed: int
     time: str | None = None
+    stride: int | None = None
     horizon: int | None = None
     channels_first: bool | None = None
 
@@ -103,7 +104,7 @@ def audit_files(
         "data": _fingerprint(data),
         **describe(settings),
     }
-    for key in ("time", "horizon", "channels_first"):
+    for key in ("time", "stride", "horizon", "channels_first"):
         if config[key] is None:
             del config[key]  # A folder's default name is a digest of its config, which may lack these keys.
     for sentence in given.used:
@@ -147,10 +148,11 @@ def _unclaimed_on_failure(folder: Path) -> Iterator[None]:
 
 
 def _sequences(path: Path, settings: Settings) -> _Data:
-    if settings.columns or settings.length or settings.standardise or settings.time or settings.horizon:
+    cuts = settings.columns, settings.time, settings.length, settings.stride, settings.horizon
+    if any(cuts) or settings.standardise:
         raise ValueError(
-            "--columns, --time, --length, --horizon and --standardise cut a series into windows: add "
-            "--target COLUMN"
+            "--columns, --time, --length, --stride, --horizon and --standardise cut a series into windows: "
+            "add --target COLUMN"
         )
     if file_kind(path) != "npz":
         raise ValueError(
@@ -161,7 +163,7 @@ def _sequences(path: Path, settings: Settings) -> _Data:
 
 
 def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _Data:
-    """Disjoint windows whose channels are in the order asked for, since the model was trained on one order."""
+    """Windows whose channels are in the order asked for, since the model was trained on one order."""
     series = read_series(path, target, columns=settings.columns or [], time=settings.time)
     columns = list(map(read_table(path).find, settings.columns)) if settings.columns else [series.target]
     inputs, targets = disjoint_windows(
@@ -171,8 +173,10 @@ def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _D
         max_lag=settings.max_lag or settings.lag,
         standardise=settings.standardise,
     )
-    count, length = inputs.shape[:2]
-    inputs = settings.layout.swapped(inputs)
+    length = inputs.shape[1]
+    stride = length if settings.stride is None else check_count("stride", settings.stride)
+    inputs = _strided(inputs, stride)
+    count, inputs = len(inputs), settings.layout.swapped(inputs)
     try:
         per_step, outputs = output_shape(
             model, inputs, batch_first=settings.batch_first, channels_first=settings.channels_first
@@ -184,15 +188,24 @@ def _series(path: Path, target: str, settings: Settings, model: nn.Module) -> _D
             f"{error}. Its channels were {', '.join(columns)}: name others with --columns, in the model's order"
         ) from error
     targets, ahead = _targets_ahead(targets, outputs, settings.horizon)
+    targets = _strided(targets, stride)
     targets = settings.layout.swapped(targets) if per_step else targets[:, -1]
     scaling = "standardised" if settings.standardise else "in the file's units"
     note = (
-        f"The model got {count:,} disjoint windows of {length} rows of {', '.join(columns)}, {scaling}, to "
-        f"forecast {series.target} {ahead}. Each window counts as one sequence."
+        f"The model got {count:,} {'disjoint' if stride >= length else 'sliding'} windows of {length} rows of "
+        f"{', '.join(columns)}, {scaling}, to forecast {series.target} {ahead}."
     )
+    if not per_step and settings.stride is None:
+        note += f" That scores one row in {length}. If you train on sliding windows, pass their --stride."
     direction = columns.index(series.target) if series.target in columns else 0
     used = (f"Forecasting {series.target} from {', '.join(columns)}.", row_order(series.time))
     return _Data(inputs, targets, None, direction, (*series.notes, note), used)
+
+
+def _strided(windows: np.ndarray, stride: int) -> np.ndarray:
+    """From consecutive `windows` (count, length, values), a view of those that start every `stride` rows."""
+    rows = windows.reshape(-1, windows.shape[2])
+    return sliding_window_view(rows, windows.shape[1], axis=0)[::stride].swapaxes(1, 2)
 
 
 def _targets_ahead(next_row: np.ndarray, outputs: int, horizon: int | None) -> tuple[np.ndarray, str]:

@@ -92,11 +92,11 @@ def test_series_is_cut_in_the_order_of_the_columns(cli, net_class, monkeypatch):
     ("options", "shape", "first"),
     [
         ("my_net:day --horizon 24", (20, 24), [range(10, 34), range(20, 44)]),
-        ("my_net:last --horizon 24", (20, 1), [[33], [43]]),
+        ("my_net:last --horizon 24 --stride 7", (28, 1), [[33], [40]]),
         ("my_net:flipped --horizon 2 --channels-first", (20, 1, 10), [[range(2, 12)], [range(12, 22)]]),
     ],
 )
-def test_targets_lie_as_far_ahead_as_the_horizon(cli, net_class, monkeypatch, options, shape, first):
+def test_targets_follow_the_horizon_and_the_stride(cli, net_class, monkeypatch, options, shape, first):
     rows, given, audit = np.arange(201), [], nets.audit
     noise = np.random.default_rng(0).normal(size=(2, 201))
     pd.DataFrame({"load": rows + 0.1 * noise[0], "temp": noise[1]}).to_csv("s.csv", index=False)

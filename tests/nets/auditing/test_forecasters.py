@@ -146,11 +146,11 @@ def test_a_tail_index_barely_above_1_is_said_not_to_concentrate(models, noise):
         tail=Tail(1.0005, 0.9, 1.1, "stable", 1.0005),
         detectability=(Detectability(1.0005, nothing, nothing, nothing),),
     )
-    assert "does not concentrate" in result.sentences()[2]
+    assert "does not concentrate" in result.sentences()[3]
     assert "does not concentrate" in result.sequences_needed(1).reason == result.window().reason
 
 
 def test_large_counts_claim_no_false_precision():
     assert str(Need(9, 96_881_538_626, 4200, None, "resolved")) == (
-        "Lag 9 takes about 9.7e+10 sequences (4,200 to any number)."
+        "Lag 9 takes about 97 billion sequences (4,200 to any number)."
     )
