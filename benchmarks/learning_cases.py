@@ -36,6 +36,11 @@ class Stock(nn.Module):
         return self.readout(self.rnn(x)[0])
 
 
+class LastStep(Stock):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.readout(self.rnn(x)[0][:, -1:])
+
+
 @dataclass(frozen=True)
 class Case:
     cell: str = "gru"

@@ -19,21 +19,22 @@ def best_share(
     torch.manual_seed(seed)
     model = build(seed)
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
-    x, fresh = torch.randn(n, length, 1), torch.randn(64, length, 1)
+    x, fresh = torch.randn(n, length, 1), torch.randn(128, length, 1)
     y = x[:, :-lag] / 2 + noise * torch.randn(n, length - lag, 1)
     loader = torch.utils.data.DataLoader(range(n), batch_size=16, shuffle=True)
     best, done = -float("inf"), 0
     while done < steps:
         for rows in loader:
             optimizer.zero_grad()
-            nn.functional.mse_loss(model(x[rows])[:, lag:], y[rows]).backward()
+            outputs = model(x[rows])[:, lag - length :]  # Only the last, if the model gives no others.
+            nn.functional.mse_loss(outputs, y[rows, -outputs.shape[1] :]).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             done += 1
             if done % (steps // 24) == 0:
                 with torch.no_grad():
-                    wanted = fresh[:, :-lag] / 2
-                    error = (model(fresh)[:, lag:] - wanted).square().sum() / wanted.square().sum()
+                    wanted = fresh[:, :-lag][:, -outputs.shape[1] :] / 2
+                    error = (model(fresh)[:, lag - length :] - wanted).square().sum() / wanted.square().sum()
                 best = max(best, 1 - float(error))
             if done == steps:
                 break

@@ -1,0 +1,145 @@
+"""How right the learnt window, its forecast and its advice are. Each stage resumes from what it has stored.
+
+python benchmarks/learning.py forecast advice         the held-out cases
+python benchmarks/learning.py --development fit       refit the forecast's constants on the other cases
+python benchmarks/learning.py plain gates speed       against a plain torch loop
+"""
+
+import argparse
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from learning_cases import DEVELOPMENT, HELD_OUT, STOCK, Case, LastStep, case
+from learning_plain import best_share, plain_window
+
+from learnwindow import nets
+from learnwindow.nets.learning.designs import Design
+from learnwindow.nets.learning.training import train_lag
+from learnwindow.records import LearntWindows
+from learnwindow.records.learning import LEARNT
+
+BUDGET = 0.125
+
+
+def stored(name: str, compute: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    path = options.out / f"{name}.json"
+    if not path.exists():
+        found = compute(*arguments, **keywords)
+        path.write_text(json.dumps(found.to_dict() if isinstance(found, LearntWindows) else found))
+    return json.loads(path.read_text())
+
+
+def measured(number: int) -> LearntWindows:
+    """For a fit, more cases are worth more than more repeats."""
+    repeats = 1 if number in DEVELOPMENT else 3
+    return LearntWindows.from_dict(stored(f"measured-{number}", case(number).window, repeats=repeats))
+
+
+def measure() -> None:
+    for number in chosen:
+        print(case(number), measured(number).window(), flush=True)
+
+
+def learns(trial: Case, like: LearntWindows, lag: int) -> bool:
+    """Whether most repeats learn `lag`, with the seeds of the measurement."""
+    settings = replace(like.settings, steps=trial.steps, length=trial.length)
+    design, votes = Design("", trial.build, trial.optimizer), []
+    task = design.task(settings)
+    while max(votes.count(True), votes.count(False)) <= settings.repeats // 2:
+        votes.append(train_lag(design, task, n=trial.n, lag=lag, repeat=len(votes)).learnt)
+    return votes[-1]
+
+
+def advice() -> None:
+    """With four times as much of what `limited_by` names, is a lag learnt that is a tenth longer, or more?"""
+    outcomes: dict[str, list[bool]] = {}
+    for number in chosen:
+        trial, result = case(number), measured(number)
+        window = result.window()
+        if window.limited_by is None:
+            continue
+        field = "n" if window.limited_by == "data" else window.limited_by
+        more = replace(trial, **{field: 4 * getattr(trial, field)})
+        lag = window.lag + max(1, math.ceil(window.lag / 10))
+        helped = stored(f"advice-{number}-{field}", learns, more, result, lag)
+        outcomes.setdefault(window.limited_by, []).append(helped)
+        print(f"{number}: {window.lag}, limited by {window.limited_by}; learns {lag}: {helped}", flush=True)
+    outcomes["all"] = [each for found in outcomes.values() for each in found]
+    print(*(f"{name}: {sum(found)} of {len(found)}" for name, found in outcomes.items()), sep="\n")
+
+
+def _plain_options(trial: Case) -> dict[str, Any]:
+    return {name: getattr(trial, name) for name in ("n", "steps", "length", "rate", "noise")}
+
+
+def plain() -> None:
+    """The median of three searches by each."""
+    small = Case(cell="nn.LSTM", units=16, retention=0.7, rate=1e-2, steps=480, length=32, seed=7001)
+    trials = [small, replace(small, n=32), replace(small, units=32, rate=3e-3), replace(small, cell="nn.GRU")]
+    for place, trial in enumerate(trials):
+        ours = LearntWindows.from_dict(stored(f"ours-{place}", trial.window)).window()
+        theirs = [
+            stored(f"plain-{place}-{seed}", plain_window, trial.build, seed, **_plain_options(trial))[0]
+            for seed in (7001, 7002, 7003)
+        ]
+        print(f"{trial}\n  ours {ours.bounded.text()}, plain {median(theirs)} {sorted(theirs)}", flush=True)
+
+
+def gates() -> None:
+    """The verdict on lag 50 against training there, with one output after 52 steps."""
+    trial = Case(units=16, rate=1e-2, n=4096, steps=720, length=52, noise=0.1, seed=7001)
+    for layer in STOCK:
+        for bias in (0, 3, 5):
+            build = lambda seed, layer=layer, bias=bias: LastStep(layer, trial.units, bias)  # noqa: E731
+            settings = _plain_options(trial)
+            share = stored(f"trained-{layer}-{bias}", best_share, build, 50, 7001, **settings)
+            del settings["rate"]
+            settings |= {"optimizer": trial.optimizer, "seed": trial.seed, "repeats": 1}
+            result = LearntWindows.from_dict(
+                stored(f"verdict-{layer}-{bias}", nets.learnt_window, build, **settings)
+            )
+            print(
+                f"{layer}, bias {bias}: window {result.window().lag}, held from {result.window().held_from}; "
+                f"learns 50: {result.learns(50)}; trained there: {share >= LEARNT} ({share:.2f})",
+                flush=True,
+            )
+
+
+def speed() -> None:
+    """One window of a 32-unit GRU at the defaults. The plain loop's one search stands for three."""
+
+    def timed(compute: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
+        start = time.process_time()
+        return compute(*arguments, **keywords), time.process_time() - start
+
+    stock = Case(cell="nn.GRU", seed=7001)
+    (lag, runs), seconds = stored(
+        "speed-plain", timed, plain_window, stock.build, 7001, **_plain_options(stock)
+    )
+    print(f"plain loop: window {lag}, {runs} runs, {seconds:.0f} s of CPU for one search")
+    for trial in (replace(stock, cell="gru"), stock):
+        replace(trial, steps=5).window(repeats=1)  # Loads the kernels.
+        result, ours = timed(trial.window)
+        print(
+            f"{trial.cell}: window {result.window().bounded.text()}, {result.updates:,} updates, {ours:.1f} s for "
+            f"three searches: {3 * seconds / ours:.0f} times as fast"
+        )
+
+
+STAGES = {stage.__name__: stage for stage in (measure, advice, plain, gates, speed)}
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("stages", nargs="+", choices=STAGES)
+parser.add_argument("--development", action="store_true", help="use the cases that are not held out")
+parser.add_argument("--out", type=Path, default=Path("runs/learning-corpus"))
+options = parser.parse_args()
+options.out.mkdir(parents=True, exist_ok=True)
+chosen = DEVELOPMENT if options.development else HELD_OUT
+for name in options.stages:
+    STAGES[name]()
