@@ -72,9 +72,10 @@ def predict(
 
 
 def _refuse_to_replace(plot: Path, *sources: str | Path | None) -> None:
-    target = os.path.realpath(
-        plot
-    )  # Its folders are made when it is written, so `new/../table.svg` counts too.
+    # The plot's folders are made when it is written, so `new/../table.svg` counts too.
+    target = os.path.realpath(plot)
+    if os.path.isdir(target):
+        raise ValueError(f"--plot {plot} is a folder: name a file, such as windows.png")
     for source in filter(None, sources):
         if os.path.exists(target) and os.path.exists(source) and os.path.samefile(target, source):
             raise ValueError(f"--plot {plot} would replace the input file {source}: name another file")

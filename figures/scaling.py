@@ -25,6 +25,7 @@ _FORMATS = ("png", "pdf", "svg")
 
 # The window is drawn as it is up to 10^3, on a log axis up to 10^30, and beyond that as its count of digits.
 _LINEAR_UP_TO, _LOG_UP_TO = 3, 30
+_ROUNDING_SHOWS_UP_TO = 50  # Beyond this window, one step is hidden behind a marker.
 
 
 def plot_scaling(
@@ -94,6 +95,9 @@ def _draw_measured(ax: Axes, fit: WindowFit, largest: float) -> list[Line2D]:
     for rows, marker, label in ((shown & ~bounds, "o", "measured"), (shown & bounds, "^", "lower bound")):
         if rows.any():
             lines += ax.plot(n[rows], heights[rows], marker=marker, label=label, **look)
+    if max(fit.lags) <= _ROUNDING_SHOWS_UP_TO and not bounds.all():
+        ax.vlines(n[~bounds], heights[~bounds], heights[~bounds] + 1, color=style.INK, linewidth=1, zorder=3)
+        lines.append(Line2D([], [], marker="|", markersize=10, label="before rounding down", **look))
     if not shown.all():
         edge = ax.get_xaxis_transform()
         lines += ax.plot(n[~shown], 0 * n[~shown], marker="v", label="below the axis", transform=edge, **look)

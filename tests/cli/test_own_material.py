@@ -95,6 +95,10 @@ def test_a_plot_never_replaces_an_input(cli, tmp_path, option, linked):
         assert source.read_text() == text
 
 
+def test_a_plot_is_refused_the_name_of_a_folder(cli, windows, tmp_path):
+    assert "is a folder" in cli("predict", "--windows", windows, "--plot", tmp_path).err
+
+
 def test_options_that_would_be_ignored_are_refused(cli, windows):
     assert "give --envelope" in cli("predict").err
     assert "--alpha goes with --envelope" in cli("predict", "--windows", windows, "--alpha", 2).err

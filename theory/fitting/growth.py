@@ -156,7 +156,7 @@ def fit_windows(
 
     Examples
     --------
-    >>> fit = fit_windows([1e2, 1e3, 1e4, 1e5, 1e6], [2, 6, 21, 67, 128], at_least=[0, 0, 0, 0, 1])
+    >>> fit = fit_windows([1e2, 1e3, 1e4, 1e5, 1e6], [2, 6, 21, 67, 214])
     >>> fit.name, round(fit.laws["polynomial"].parameters["exponent"], 1)
     ('polynomial', 0.5)
     """
@@ -186,7 +186,8 @@ def _judge(
         for name, law in _LAWS.items()
     }
     best, *others = sorted(lines, key=lambda name: lines[name].deviance)
-    line, sure = lines[best], _cutoff(count, 2, _SURE)
+    # A wrong law leads only where the errors point its way, so the test between two laws is one-sided.
+    line, sure = lines[best], _cutoff(count, 2, 2 * _SURE - 1)
     if line.flat_deviance() - line.deviance < _cutoff(count, 2, 0.95) or not all(
         each.slope > 0 for each in lines.values()
     ):
