@@ -43,9 +43,10 @@ def noise():
         print(name, plain_n(sampler, signal), drawn.n, resampled.n, round(drawn.stable.value), sep=" | ")
     print("detector | alpha=1.5 | a stable sampler | scipy's levy_stable")
     for detector in ("mean", "median", "clipped", "score", "likelihood"):
-        signal = 1.0 if detector == "mean" else 0.3
+        # The mean's N goes as the square of its error rate, so it takes more trials to pin down.
+        signal, trials = (1.0, 100_000) if detector == "mean" else (0.3, 10_000)
         given = ({"alpha": 1.5}, {"noise": stable(1.5)}, {"noise": stats.levy_stable(1.5, 0)})
-        found = (simulate.required_samples(detector, signal=signal, **each) for each in given)
+        found = (simulate.required_samples(detector, signal=signal, trials=trials, **each) for each in given)
         print(detector, *(f"{each.n} ({each.low} to {each.high})" for each in found), sep=" | ")
 
 
