@@ -94,7 +94,7 @@ def _draw(sampler: Sampler, generator: np.random.Generator, size: int) -> Array:
 
 def _numbers(given: Any, what: str) -> Array:
     if isinstance(given, np.ma.MaskedArray):
-        given = given.astype(float).filled(np.nan)
+        given = np.ma.filled(given.astype(float), np.nan)
     try:
         values = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:
