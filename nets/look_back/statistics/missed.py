@@ -6,6 +6,7 @@ few tests do, and they share one error rate.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -45,19 +46,32 @@ def find_missed(
         mended = test.forecasts + np.hstack([bases[1], (second - centre) / spread]) @ weights
         return test.windows.losses(mended, loss)
 
-    # A lag gets no credit for the affine map, nor for undoing harm that the map does after a drift.
     plain = test.windows.losses(test.forecasts, loss)
-    best, kept, missed = min(plain, losses_with([]), key=np.mean), list[int](), []
-    for columns in proposals:
-        losses = losses_with(kept + columns)
-        gain, low, high = blocks.share(best - losses, plain)
-        is_missed = gain >= _LEAST_GAIN and blocks.is_positive(best - losses, tests=len(proposals))
-        if is_missed:
-            lag, channel = divmod(columns[0], regression.channels)
-            missed.append(MissedLag(names[channel], lag, gain, low, high, change=len(columns) == 2))
-        if is_missed or columns is last:
-            best, kept = min(best, losses, key=np.mean), kept + columns
-    return tuple(sorted(missed, key=lambda found: -found.gain))
+
+    def judged(candidates: list[list[int]]) -> list[tuple[list[int], MissedLag | None]]:
+        """Those that clearly help on top of the ones before. The last value stays in any case, but then unnamed."""
+        # A lag gets no credit for the affine map, nor for undoing harm that the map does after a drift.
+        best = min(plain, losses_with([]), key=np.mean)
+        kept: list[tuple[list[int], MissedLag | None]] = []
+        for columns in candidates:
+            losses = losses_with([column for earlier, _ in kept for column in earlier] + columns)
+            gain, low, high = blocks.share(best - losses, plain)
+            is_missed = gain >= _LEAST_GAIN and blocks.is_positive(best - losses, tests=len(proposals))
+            if is_missed or columns is last:
+                lag, channel = divmod(columns[0], regression.channels)
+                found = MissedLag(names[channel], lag, gain, low, high, change=len(columns) == 2)
+                best = min(best, losses, key=np.mean)
+                kept.append((columns, found if is_missed else None))
+        return kept
+
+    # An early choice may only have stood in for a later one, as the target's own past does for its cause.
+    chosen = [columns for columns, _ in judged(proposals)]
+    for columns in list(chosen):
+        others = [each for each in chosen if each is not columns]
+        without, whole = (losses_with(list(chain(*each))).mean() for each in (others, chosen))
+        if others and without - whole < _LEAST_GAIN * plain.mean():
+            chosen = others
+    return tuple(sorted((found for _, found in judged(chosen) if found), key=lambda found: -found.gain))
 
 
 def _propose(
