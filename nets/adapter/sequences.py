@@ -165,7 +165,7 @@ class Sequences:
         stepwise = {key: self._layout.read(value, f"input {key!r}")[0] for key, value in parts.others.items()}
         if self._timed is None:
             self._timed = frozenset(key for key in stepwise if stepwise[key].shape[:2] == series.shape[:2])
-        others = {
+        others: dict[Key, Any] = {
             key: stepwise[key] if key in self._timed else as_array(value, f"input {key!r}")
             for key, value in parts.others.items()
         }

@@ -113,7 +113,8 @@ def _split(item: Any, third_is_lengths: bool) -> Given:
 def _third_is_lengths(first: Any, later: Iterable[Any], layout: Layout) -> bool:
     if isinstance(first, Given) or not isinstance(first, tuple | list) or len(first) != 3:
         return False
-    later, item, rows = iter(later), first, 0
+    item: Any = first
+    later, rows = iter(later), 0
     while item is not None and item[2] is not None and rows < _ROWS_SEEN:
         try:
             third, steps = as_tensor(item[2], "lengths"), layout.read(item[0], "inputs")[0].shape[1]

@@ -121,7 +121,7 @@ def find_recurrences(adapter: ModelAdapter) -> tuple[Modules, list[str]]:
     if not modules and not notes:
         notes.append(
             "No recurrent module was found, so the model was audited as a black box: its windows hold, but it "
-            "has no time scales or truncation length. For those, run its step through nets.Recurrent."
+            "has no time scales or truncation length. If it has a recurrent step, nets.Recurrent gives those."
         )
     return modules, notes
 

@@ -48,7 +48,7 @@ def thinned(setup: PreparedAudit, direction: Array, *, seed: int) -> PreparedAud
     halves = np.split(kept, [len(kept) // 2])
     note = (
         f"The {setup.count:,} sequences are sliding windows, worth about {len(kept):,} independent ones, and that "
-        "many were audited. N counts independent sequences: a smaller stride adds little, and a longer series more."
+        "many were audited. N counts independent sequences, so a longer series adds more than a smaller stride."
     )
     chosen = _ranked(setup, np.concatenate([generator.permutation(half) for half in halves]))
     return replace(chosen, overlapping=setup.count, notes=(note, *setup.notes))

@@ -96,12 +96,12 @@ def _answer(result: AuditResult) -> str:
     if window.lag is None:
         return f"Only the envelope could be measured. {window.reason}"
     count = f"{result.sequences:,} {'independent ' if result.overlapping else ''}sequences"
-    start = f"With {count}, this model's gradient detects"
+    start = f"With {count}, this model's gradient"
     if window.status == Status.NONE:
-        return f"{start} a dependency at no lag. {window.reason}{_easiest(result)}"
+        return f"{start} can't detect a dependency at any lag. {window.reason}{_easiest(result)}"
     ends = f"from {window.low}" if window.high is None else f"{window.low} to {window.high}"
     reach = f"{bounded(window).text(REACH)} step{'s' * (window.lag != 1)} back"
-    answer = f"{start} a dependency {reach} ({result.confidence:.0%} interval {ends})."
+    answer = f"{start} detects a dependency {reach} ({result.confidence:.0%} interval {ends})."
     return " ".join(
         filter(None, [answer, _gaps(window.undetected), window.reason or _more_data(result, window)])
     )

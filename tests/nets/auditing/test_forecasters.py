@@ -119,10 +119,8 @@ def test_other_units_are_noted_and_tiny_ones_keep_their_signal(models, noise):
     tiny = nets.audit(model, x, 1e-9 * y)
     assert any("scaled as" in note for note in tiny.notes)
     assert tiny.significant[:2] == (True, True)
-    assert (
-        str(tiny.sequences_needed(1)) in tiny.sentences()[0]
-        or str(tiny.sequences_needed(2)) in tiny.sentences()[0]
-    )
+    easiest = min(map(tiny.sequences_needed, (1, 2)), key=lambda need: need.n)
+    assert tiny.sentences()[0].endswith(f"At best, {str(easiest).lower()}")
 
 
 def test_the_lags_that_a_window_skips_are_named(models, noise):

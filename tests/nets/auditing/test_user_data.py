@@ -166,7 +166,7 @@ def test_result_prints_saves_and_loads(models, noise, tmp_path, count):
     document = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert document["windows"]["measured"][0].keys() >= {"n", "lag", "low", "high", "status", "reason"}
     assert result.window().n == count and ("predicted" in str(result)) == (count > 1)
-    assert "<table>" in result._repr_html_() and "<script>" not in result._repr_html_()
+    assert ("<table>" in result._repr_html_()) == (count > 1) and "<script>" not in result._repr_html_()
     history = records.History((0,), (result,))
     history.save(tmp_path / "history.json")
     assert records.History.load(tmp_path / "history.json") == history
