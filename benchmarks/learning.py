@@ -10,7 +10,7 @@ import json
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,14 +18,14 @@ from typing import Any
 import numpy as np
 from learning_cases import DEVELOPMENT, HELD_OUT, STOCK, Case, LastStep, case
 from learning_plain import best_share, plain_window
+from scipy import optimize
 
 from learnwindow import nets
 from learnwindow.nets.learning.designs import Design
+from learnwindow.nets.learning.forecast import FITTED, FITTED_BUDGET, Constants, Forecast, short_searches
 from learnwindow.nets.learning.training import train_lag
 from learnwindow.records import LearntWindows
-from learnwindow.records.learning import LEARNT
-
-BUDGET = 0.125
+from learnwindow.records.learning import LEARNT, LagRun
 
 
 def stored(name: str, compute: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -45,6 +45,86 @@ def measured(number: int) -> LearntWindows:
 def measure() -> None:
     for number in chosen:
         print(case(number), measured(number).window(), flush=True)
+
+
+def short_forecast(number: int) -> Forecast:
+    """From other weights and data than the measurement's."""
+    trial, settings = case(number), replace(measured(number).settings, budget=FITTED_BUDGET)
+    design = Design("", trial.build, trial.optimizer)
+    task = design.task(settings)
+
+    def train(lag: int, _: int, haste: float) -> LagRun:
+        return train_lag(design, task, n=trial.n, lag=lag, repeat=1, haste=haste)
+
+    searches = stored(
+        f"short-{number}", lambda: [list(map(asdict, runs)) for runs in short_searches(train, task)]
+    )
+    return Forecast(
+        [[LagRun(**run) for run in runs] for runs in searches], task, trial.n, design.weights(settings)
+    )
+
+
+def fit() -> None:
+    resolved = [number for number in chosen if measured(number).window().status != "at_least"]
+    forecasts = [short_forecast(number) for number in resolved]
+    wanted = np.array([1 + measured(number).window().lag for number in resolved])
+
+    def errors(values: np.ndarray) -> np.ndarray:
+        return np.log([each.expected(Constants(*values)) for each in forecasts] / wanted)
+
+    found = optimize.least_squares(errors, FITTED, loss="soft_l1", f_scale=0.15)
+    print(Constants(*found.x.round(2).tolist()), f"ERROR = {np.exp(np.quantile(abs(found.fun), 0.9)):.2f}")
+
+
+def blind_guesses() -> np.ndarray:
+    """A regression on the task and the updates, fitted to the development cases, which ignores the net."""
+
+    def features(numbers: range) -> np.ndarray:
+        rows = []
+        for trial in map(case, numbers):
+            size = math.log(trial.n * trial.length)
+            rows.append(
+                [1, size, size**2, trial.noise_alpha, *np.log([trial.noise, trial.steps, trial.length])]
+            )
+        return np.array(rows)
+
+    known = np.log1p([measured(number).window().lag for number in DEVELOPMENT])
+    guesses = np.expm1(features(chosen) @ np.linalg.lstsq(features(DEVELOPMENT), known)[0]).round()
+    return guesses.clip(0, [3 * case(number).length // 4 for number in chosen])
+
+
+def forecast() -> None:
+    """The same call with and without a budget. An error is relative to the measured window, or to 1 if that is 0."""
+    results = [
+        LearntWindows.from_dict(stored(f"forecast-{number}", case(number).window, budget=FITTED_BUDGET))
+        for number in chosen
+    ]
+    pairs = [
+        (result.window(), measured(number).window()) for number, result in zip(chosen, results, strict=True)
+    ]
+    for number, (told, found) in zip(chosen, pairs, strict=True):
+        print(
+            number,
+            case(number).cell,
+            *(f"{each.bounded.text()}, {each.limited_by};" for each in (told, found)),
+        )
+    lags = np.array([found.lag for _, found in pairs])
+    for name, guesses in (
+        ("forecast", [told.lag for told, _ in pairs]),
+        ("ignoring the net", blind_guesses()),
+    ):
+        errors = abs(guesses - lags) / lags.clip(1)
+        print(
+            f"{name}: off by {np.median(errors):.1%} at the median, {np.quantile(errors, 0.9):.1%} at the 90th"
+        )
+    inside = sum(
+        told.low <= found.lag and (told.high is None or found.lag <= told.high) for told, found in pairs
+    )
+    same = sum(told.limited_by == found.limited_by for told, found in pairs)
+    share = sum(result.updates for result in results) / sum(measured(number).updates for number in chosen)
+    print(
+        f"of {len(pairs)}: {inside} in the interval, {same} with the same limit; {share:.1%} of the updates"
+    )
 
 
 def learns(trial: Case, like: LearntWindows, lag: int) -> bool:
@@ -133,7 +213,7 @@ def speed() -> None:
         )
 
 
-STAGES = {stage.__name__: stage for stage in (measure, advice, plain, gates, speed)}
+STAGES = {stage.__name__: stage for stage in (measure, fit, forecast, advice, plain, gates, speed)}
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("stages", nargs="+", choices=STAGES)
 parser.add_argument("--development", action="store_true", help="use the cases that are not held out")

@@ -10,6 +10,7 @@ from ...base.progress import Progress, silent
 from ...records.learning import LagRun, LearningSettings, LearntWindows
 from ..devices import choose_device
 from .designs import Build, Design, MakeOptimizer
+from .forecast import caveats
 from .task import SHORTEST, Floats, PlantedTask, own_inputs
 from .windows import find_window, gather
 
@@ -73,6 +74,7 @@ def learnt_window(
         Independent searches, each with its own weights and data. The window is their median.
     budget : float
         Below 1, the windows are forecasts, and no net is trained for more than ``budget * steps`` updates.
+        A forecast makes three short searches whatever `repeats` is, and two of them raise the learning rate.
     batch_first : bool
         False if the model takes time as its first axis. `inputs` are always (sequences, time, channels).
     channels_first : bool, optional
@@ -118,16 +120,17 @@ def learnt_window(
             after_run = partial(report_runs, report, stage, plan.settings)
             windows.append(find_window(design, task, size, after_run=after_run))
             report(stage, expected, expected)
-    return gather(windows, plan.settings)
+    return gather(windows, plan.settings, plan.notes)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Checked `settings` and `sizes`, and the task of each design."""
+    """Checked `settings` and `sizes`, the task of each design, and `notes` for the result."""
 
     settings: LearningSettings
     sizes: list[int]
     tasks: list[PlantedTask]
+    notes: list[str]
 
 
 def make_plan(
@@ -142,12 +145,13 @@ def make_plan(
     tasks = [design.task(settings, own) for design in designs]
     for task in {task.per_step: task for task in tasks}.values():
         task.check(sizes[-1])
-    return Plan(settings, sizes, tasks)
+    notes = caveats(tasks, [design.weights(settings) for design in designs]) if settings.budget < 1 else []
+    return Plan(settings, sizes, tasks, notes)
 
 
 def expected_updates(settings: LearningSettings) -> int:
     """About how many updates one window takes."""
-    return round(settings.allowed * (2 + 3 * settings.repeats))
+    return settings.allowed * (8 if settings.budget < 1 else 1 + 2 * settings.repeats)
 
 
 def report_runs(progress: Progress, stage: str, settings: LearningSettings, runs: Sequence[LagRun]) -> None:

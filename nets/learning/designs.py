@@ -74,6 +74,12 @@ class Design:
         model = (model if direct else _Adapted(adapter)).train()
         return Learner(model, self._optimizer(model), adapter.device, adapter.dtype)
 
+    def weights(self, settings: LearningSettings) -> int:
+        """How many numbers are trained."""
+        with random_state_kept(), torch.inference_mode(False):
+            groups = self.learner(0, settings).optimizer.param_groups
+        return sum(parameter.numel() for group in groups for parameter in group["params"])
+
     def _checked(self, settings: LearningSettings) -> tuple[ModelAdapter, int]:
         models = [self._built(seed) for seed in (0, 0, 1)]
         with torch.no_grad():

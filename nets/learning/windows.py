@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median_low
 
 from ...base.bounded import Bounded, median
 from ...base.status import Status
 from ...records.learning import LagRun, LearningSettings, LearntWindow, LearntWindows
 from .designs import Design
+from .forecast import Forecast, short_searches
 from .limits import limited_by
 from .search import longest_learnt, search, search_from_start
 from .task import PlantedTask
@@ -31,27 +33,37 @@ def find_window(
             after_run(list(runs.values()))
         return runs[key]
 
-    repeats = search(train, repeats=settings.repeats, steps=settings.steps, longest=task.longest)
-    found = median([_bounded(longest_learnt(each), task.longest) for each in repeats])
-    limit = limited_by(repeats, settings.steps)
+    held_from = None
+    if settings.budget < 1:
+        found, limit = Forecast(short_searches(train, task), task, n, design.weights(settings)).window()
+    else:
+        repeats = search(train, repeats=settings.repeats, steps=settings.steps, longest=task.longest)
+        lags = [longest_learnt(each) for each in repeats]
+        found = median([_bounded(lag, task.longest) for lag in lags])
+        limit = limited_by(repeats, settings.steps)
+        if not task.per_step:
+            held_from = search_from_start(
+                train,
+                repeats=settings.repeats,
+                steps=settings.steps,
+                length=settings.length,
+                window=median_low(lags),
+            )
     assert found.value is not None and found.low is not None
     window = LearntWindow(n, found.value, found.low, found.high, found.status, limit, design.label)
-    if not task.per_step:
-        held_from = search_from_start(
-            train, repeats=settings.repeats, steps=settings.steps, length=settings.length, window=window.lag
-        )
-        window = replace(window, held_from=held_from)
-    return replace(window, runs=list(runs.values()))
+    return replace(window, held_from=held_from, runs=list(runs.values()))
 
 
-def gather(windows: Sequence[LearntWindow], settings: LearningSettings) -> LearntWindows:
+def gather(
+    windows: Sequence[LearntWindow], settings: LearningSettings, notes: Sequence[str]
+) -> LearntWindows:
     """Rank the designs at each N, and note what went wrong in their runs."""
     ranked = [
         replace(window, rank=1 + sum(other.n == window.n and other.beats(window) for other in windows))
         for window in windows
     ]
     updates = sum(run.cost for window in windows for run in window.runs)
-    return LearntWindows(ranked, updates, settings.budget < 1, settings, _notes(windows))
+    return LearntWindows(ranked, updates, settings.budget < 1, settings, [*_notes(windows), *notes])
 
 
 def _bounded(lag: int, longest: int) -> Bounded:

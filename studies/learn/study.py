@@ -73,7 +73,6 @@ def learn(
     ) as runner:
         announce(_cost(searches, runner))
         found = Study("", first.settings.seed, runner).run(searches, stage="searches")
-        result = gather([parse(each.values, LearntWindow) for each in found.values()], first.settings)
         detected = {}
         for job, outcome in zip(designs, runner.run(audits, stage="audits").values(), strict=True):
             values = {"refused": outcome.reason} if isinstance(outcome, JobFailure) else outcome.values
@@ -81,12 +80,13 @@ def learn(
                 detected[job.name] = values["audit"]
             else:
                 notes.append(f"{job.name} has no detected windows in the report: {values['refused']}.")
-        content = replace(result, notes=[*result.notes, *notes]).to_dict()
+        windows = [parse(each.values, LearntWindow) for each in found.values()]
+        content = gather(windows, first.settings, notes).to_dict()
         return publish(folder, "learn", config, content | {"results": {"audits": detected}})
 
 
 def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
-    """A checked job for each design, at all sizes, and notes on the inputs."""
+    """A checked job for each design, at all sizes, and notes for the result."""
     recipe, settings = request.recipe, request.settings
     check_choice("--optimizer", recipe.optimizer, OPTIMIZERS)
     check_positive("--rate", recipe.rate)
@@ -111,7 +111,7 @@ def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
     return [
         DesignJob(name, source_digest(name), recipe, plan.settings, own, task.per_step, task.silent, sizes)
         for name, task in zip(names, plan.tasks, strict=True)
-    ], notes
+    ], [*plan.notes, *notes]
 
 
 def _cost(searches: Sequence[Job], runner: JobRunner) -> str:
