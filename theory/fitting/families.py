@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
-from statsmodels.regression.linear_model import OLS
 
 from ...base.types import Array
 from ..envelopes.custom import Tabulated
@@ -61,7 +60,8 @@ class CorrelatedErrors:
         """Return the restricted log likelihood of a correlation, and the variance that goes with it."""
         columns = np.column_stack([residuals, basis])
         white = np.vstack([columns[:1], (columns[1:] - rho * columns[:-1]) / math.sqrt(1 - rho**2)])
-        variance = max(OLS(white[:, 0], white[:, 1:], hasconst=False).fit().scale, 1e-30)
+        left = white[:, 0] - white[:, 1:] @ np.linalg.lstsq(white[:, 1:], white[:, 0])[0]
+        variance = max(left @ left / self._freedom, 1e-30)
         volume = (len(residuals) - 1) * math.log1p(-(rho**2)) + np.linalg.slogdet(
             white[:, 1:].T @ white[:, 1:]
         )[1]
@@ -119,9 +119,9 @@ class _Line:
 def _linear(logs: Array, **columns: tuple[Array, Callable[[float], float]]) -> _Line:
     design = np.column_stack([np.ones_like(logs), *(column for column, _ in columns.values())])
     sizes = np.abs(design).max(axis=0)
-    result = OLS(logs, design / sizes, hasconst=True).fit()
+    coefficients = np.linalg.lstsq(design / sizes, logs)[0] / sizes
     maps = {"amplitude": exp_or_inf} | {name: to_parameter for name, (_, to_parameter) in columns.items()}
-    return _Line(result.params / sizes, design, result.resid, maps)
+    return _Line(coefficients, design, logs - design @ coefficients, maps)
 
 
 def _exponential(lags: Array, logs: Array) -> _Line:
