@@ -1,30 +1,71 @@
-"""The audit of a built-in cell against the black-box route, and its growth with the number of sequences.
+"""What an audit costs in epochs of training, and how its memory grows with the number of sequences.
 
-python benchmarks/audit.py
+python benchmarks/audit.py [--models nn.LSTM,gru] [--rounds 3] [--no-memory]
 """
 
+import argparse
 import multiprocessing
 import resource
+import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import torch
-from torch import nn
+from cell_peers import StockNet
+from cell_timing import hardware, print_table
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset
 
 from learnwindow import nets
 
+SEQUENCES, LENGTH, INPUTS, UNITS, MAX_LAG = 1024, 128, 4, 32, 64
+MODELS = ("nn.LSTM", "nn.GRU", "nn.LSTM+3", "nn.GRU+3", "const", "shared", "diag", "gru", "lstm")
 
-class Opaque(nn.Module):
-    """A net whose recurrence the audit can't find, on its per-step reference."""
 
-    def __init__(self, net: nn.Module) -> None:
-        super().__init__()
-        self.weights, self.hidden = nn.ParameterList(net.parameters()), [net]
+def build(name: str) -> nn.Module:
+    """A name such as nn.LSTM+3 adds to the bias of the gate that keeps the state, so that every lag has a signal."""
+    torch.manual_seed(0)
+    if not name.startswith("nn."):
+        return nets.make_net(name, input_size=INPUTS, hidden_size=UNITS)
+    kind, _, bias = name.removeprefix("nn.").partition("+")
+    net = StockNet(getattr(nn, kind), INPUTS, UNITS)
+    with torch.no_grad():
+        net.get_parameter("rnn.bias_hh_l0")[UNITS : 2 * UNITS] += float(bias or 0)
+    return net
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.hidden[0].readout(self.hidden[0].cell.unroll(x))
+
+def epoch(x: Tensor) -> Callable[[], None]:
+    """`nn.LSTM` alone, forward and backward, on batches of 64 in the layout that it prefers."""
+    layer, d_hidden = nn.LSTM(INPUTS, UNITS), torch.randn(LENGTH, 64, UNITS)
+    batches = [batch.transpose(0, 1).contiguous() for batch in x.split(64)]
+
+    def run() -> None:
+        for batch in batches:
+            torch.autograd.grad(layer(batch)[0], list(layer.parameters()), d_hidden)
+
+    return run
+
+
+def cpu_seconds(run: Callable[[], object]) -> float:
+    start = time.process_time()
+    run()
+    return time.process_time() - start
+
+
+def cost(name: str, x: Tensor, y: Tensor, rounds: int) -> list[str]:
+    """Each audit is set against the epochs just before and after it, which a busy spell slows alike."""
+    audit, train = partial(nets.audit, build(name)), epoch(x)
+    audit(x[:32, :8], y[:32, :8])
+    train()
+    audits, epochs = [], [[cpu_seconds(train) for _ in range(3)]]
+    for _ in range(rounds):
+        audits.append(cpu_seconds(partial(audit, x, y, max_lag=MAX_LAG)))
+        epochs.append([cpu_seconds(train) for _ in range(3)])
+    ratios = [taken / statistics.median(epochs[at] + epochs[at + 1]) for at, taken in enumerate(audits)]
+    spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+    return [name, f"{statistics.median(audits):.2f}", f"{statistics.median(ratios):.1f}", spread]
 
 
 class Stream(IterableDataset):
@@ -33,39 +74,40 @@ class Stream(IterableDataset):
     def __init__(self, count: int) -> None:
         self.count = count
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         generator = torch.Generator().manual_seed(0)
         for _ in range(self.count // 256):
-            yield tuple(torch.randn(256, 64, width, generator=generator) for width in (4, 1))
+            yield tuple(torch.randn(256, LENGTH, width, generator=generator) for width in (INPUTS, 1))
 
 
-def seconds(model: nn.Module, *data: object) -> float:
-    start = time.perf_counter()
-    nets.audit(model, *data, truncation=False)
-    return time.perf_counter() - start
-
-
-def streamed(count: int) -> tuple[float, float]:
-    net = nets.make_net("gru", input_size=4, hidden_size=32)
-    seconds(net, DataLoader(Stream(256), batch_size=None))
-    taken = seconds(net, DataLoader(Stream(count), batch_size=None))
-    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def streamed(name: str, count: int) -> list[str]:
+    torch.set_num_threads(1)
+    audit = partial(nets.audit, build(name))
+    audit(torch.randn(32, 8, INPUTS), torch.randn(32, 8, 1))
+    taken = cpu_seconds(partial(audit, DataLoader(Stream(count), batch_size=None), max_lag=MAX_LAG))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return [name, f"{count:,}", f"{taken:.1f}", f"{peak:.0f}"]
 
 
 def main() -> None:
-    x, y = (torch.randn(1024, 128, width, generator=torch.Generator().manual_seed(width)) for width in (4, 1))
-    print(f"1,024 sequences of 128 steps, 32 units, 24 lags to 64, {torch.get_num_threads()} threads")
-    print(f"{'cell':8}{'built-in s':>12}{'black box s':>13}{'ratio':>7}")
-    for cell in ("const", "shared", "diag", "gru", "lstm"):
-        net = nets.make_net(cell, input_size=4, hidden_size=32)
-        seconds(net, x[:64], y[:64])
-        fast, slow = seconds(net, x, y), seconds(Opaque(net), x, y)
-        print(f"{cell:8}{fast:12.2f}{slow:13.2f}{slow / fast:7.1f}")
-    print(f"\nA GRU on a stream of sequences of 64 steps\n{'sequences':>10}{'seconds':>9}{'peak MB':>9}")
-    for count in (2560, 25600):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            taken, peak = fresh.submit(streamed, count).result()
-        print(f"{count:10,}{taken:9.2f}{peak:9.0f}")
+    parser = argparse.ArgumentParser(description="Time default audits on one thread, by the CPU clock.")
+    parser.add_argument("--models", default=",".join(MODELS), help="with commas between")
+    parser.add_argument("--rounds", type=int, default=3, help="audits of each model, or 0 for none")
+    parser.add_argument("--no-memory", action="store_true", help="leave out the table of peak memory")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(1)
+    x, y = torch.randn(SEQUENCES, LENGTH, INPUTS), torch.randn(SEQUENCES, LENGTH, 1)
+    print(f"{hardware('cpu')}\n{SEQUENCES}×{LENGTH}×{INPUTS}×{UNITS}, max_lag={MAX_LAG}, with truncation\n")
+    if options.rounds:
+        rows = [cost(name, x, y, options.rounds) for name in options.models.split(",")]
+        print_table(["model", "seconds", "epochs", "over the rounds"], rows)
+    if not options.no_memory:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+            cases = [(name, count) for name in ("nn.LSTM", "gru") for count in (SEQUENCES, 10 * SEQUENCES)]
+            rows = [fresh.submit(streamed, *case).result() for case in cases]
+        print()
+        print_table(["model", "sequences", "seconds", "peak MB"], rows)
 
 
 if __name__ == "__main__":

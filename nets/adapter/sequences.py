@@ -226,8 +226,10 @@ def _side_rows(side: SideInputs, rows: slice | list[int]) -> SideInputs:
 
 
 def _zero_padding(inputs: Tensor, lengths: Tensor) -> Tensor:
-    inputs[~real_steps(lengths, inputs.shape[1])] = 0
-    if not inputs.isfinite().all():
+    if (lengths < inputs.shape[1]).any():
+        inputs[~real_steps(lengths, inputs.shape[1])] = 0
+    # A finite sum, which is quick to get, settles it.
+    if not (inputs.sum().isfinite() or inputs.isfinite().all()):
         raise ValueError("the inputs hold NaN or infinity: fill those in, or mark padding with lengths=")
     return inputs
 

@@ -24,13 +24,16 @@ _ANCHORS = 2048
 
 _MOST_PASSES = 128
 _GROUPS = 16
+_IN_CACHE = 64
+"""The kernels gain nothing from larger batches, and the gates' many temporaries would leave the cache."""
 
 
 def measure_envelopes(setup: PreparedAudit, *, seed: int, progress: Progress) -> MeasuredEnvelopes:
     count = min(setup.count, _SEQUENCES)
     sums = _Sums(setup, passes=min(-(-_ANCHORS // count), _MOST_PASSES), seed=seed)
     done = 0
-    for batch in setup.batches(0, count):
+    compiled = (setup.on_tape or setup.on_kernels) and setup.adapter.device.type == "cpu"
+    for batch in setup.batches(0, count, size=min(setup.batch_size, _IN_CACHE) if compiled else None):
         (sums.add_states if setup.modules else sums.add_inputs)(batch)
         done += len(batch)
         progress("envelopes", done, count)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ...kernels.cpu.stock_layer import StockLayer
 
 _TOLERANCE = 1e-3
+_MOST_PROJECTED_UNITS = 128
+"""Beyond this, a gradient for each sequence outgrows the cache, and forward derivatives are faster."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class _Followed:
 
 
 class StockPass(AutogradPass):
-    """The model's `modules` are followed. If all ran once on the kernels, the pass is `steerable`."""
+    """Follows the model's recurrent `modules` through one call.
+
+    The pass is `compiled` if any layer ran on the kernels, and `steerable` if each of the modules' did, once. It then
+    also `has_traces`, unless the model overwrote a layer's output.
+    """
 
     def __init__(
         self,
@@ -59,9 +65,9 @@ class StockPass(AutogradPass):
                     module.register_forward_hook(partial(self._follow, name, mode), prepend=True)
                 )
             super().__init__(adapter, parameters, inputs, lengths, side)
+        self.compiled = bool(self._followed or mode.layers)
         names = [each.layer.name for each in self._followed]
         once = len(set(names)) == len(names) == sum(module.num_layers for module in stock.values())
-        # A model may overwrite a layer's output, as with an activation in place.
         intact = not any(each.call.states[0]._version for each in self._followed)
         if not once:
             self._followed = []
@@ -111,24 +117,25 @@ class StockPass(AutogradPass):
     def projected(self, directions: Directions, weights: Tensor) -> Tensor:
         """The kernels project their own weights' gradients in one pass, which leaves autograd the other weights."""
         places: dict[Tensor, int] = {parameter: place for place, parameter in enumerate(self._parameters)}
-        own = [each for each in self._followed if all(weight in places for weight in each.call.weights)]
+        small = (each for each in self._followed if each.call.initial[0].shape[1] <= _MOST_PROJECTED_UNITS)
+        own = [each for each in small if all(weight in places for weight in each.call.weights)]
         if not own:
             return super().projected(directions, weights)
-        parts = [unflatten(direction, self._parameters) for direction in directions]
+        done = {weight for each in own for weight in each.call.weights}
+        # Only the layers' own pieces are kept, since the rest may be a large embedding.
+        pieces = [
+            {weight: parts[places[weight]] for weight in done}
+            for parts in (unflatten(direction, self._parameters) for direction in directions)
+        ]
         steerings = [
-            Steering(
-                directions=each.call.arranged(
-                    [[part[places[w]] for w in each.call.weights] for part in parts]
-                )
-            )
+            Steering(directions=each.call.arranged([[of[w] for w in each.call.weights] for of in pieces]))
             for each in own
         ]
         self._backward(own, steerings, weights)
-        found = torch.zeros(len(weights), len(parts), dtype=weights.dtype, device=weights.device)
+        found = torch.zeros(len(weights), len(pieces), dtype=weights.dtype, device=weights.device)
         for each, steering in zip(own, steerings, strict=True):
             if steering.projections is not None:
                 found += steering.projections[each.rows]
-        done = {weight for each in own for weight in each.call.weights}
         for column, slope in enumerate(self._slopes(directions, without=done)):
             found[:, column] += (weights * slope).sum((1, 2))
         return found
@@ -157,6 +164,8 @@ def runs_on_kernels(adapter: ModelAdapter, parameters: Parameters, modules: Modu
     try:
         with twice_differentiable(adapter.model):
             run = StockPass(adapter, parameters, modules, adapter.example, None)
+        if not run.compiled:
+            return False
         along = run.along([gradient.sign()], weights, [weights])[0]
         found = run.outputs.detach(), run.gradient(weights), run.projected([gradient.sign()], weights), along
     except (RuntimeError, ValueError, TypeError, IndexError):

@@ -263,11 +263,14 @@ def add_one(counter):
     counter[0] += 1
 
 
-def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
+def test_kernels_compile_where_no_cache_can_be_written_and_say_so_once(monkeypatch, caplog):
     def refuse(self):
         raise PermissionError("read-only file system")
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    counter = ctypes.c_int64(41)
-    threads.launch(compiling.Kernel(add_one, (types.CPointer(types.int64),)), counter, 1)
+    monkeypatch.setattr(compiling._ANNOUNCER, "told", False)
+    counter = ctypes.c_int64(40)
+    for _ in range(2):
+        threads.launch(compiling.Kernel(add_one, (types.CPointer(types.int64),)), counter, 1)
     assert counter.value == 42
+    assert caplog.text.count("is compiling its kernels") == 1

@@ -1,6 +1,8 @@
 import copy
 import gc
 import weakref
+from collections import Counter
+from functools import partial
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
+from learnwindow import nets
 from learnwindow.nets.kernels import stock
 from learnwindow.nets.kernels.cpu import stock_layer
 from learnwindow.nets.kernels.stock import CompiledLayers, compiled_layers
@@ -127,3 +130,37 @@ def test_a_pass_is_freed_without_the_garbage_collector():
         assert output() is None
     finally:
         gc.enable()
+
+
+class Net(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.rnn, self.head = kind(1, 4, batch_first=True), nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.head(self.rnn(x)[0])
+
+
+@pytest.mark.parametrize("answer", ["audit", "lookback", "learnt_window"])
+def test_each_answer_leaves_torchs_own_layer_only_the_checks(answer, monkeypatch):
+    torch.manual_seed(0)
+    sequences, x = Counter(), torch.randn(400, 12, 1)
+    compiled = stock._run
+
+    def run(call, **options):
+        sequences["kernels"] += len(call.x)
+        return compiled(call, **options)
+
+    def forward(module, x):
+        sequences["all"] += len(x)
+        return nn.GRU.forward(module, x)
+
+    monkeypatch.setattr(stock, "_run", run)
+    build = partial(Net, type("Counted", (nn.GRU,), {"forward": forward}))
+    if answer == "audit":
+        nets.audit(build(), x, torch.randn_like(x), lags=[1, 2, 3, 4])
+    elif answer == "lookback":
+        nets.lookback(build(), (x[:200], x[:200, -2]), (x[200:], x[200:, -2]))
+    else:
+        nets.learnt_window(lambda _: build(), n=32, steps=20, length=12, repeats=1)
+    assert sequences["kernels"] > 0.8 * sequences["all"] > 500
