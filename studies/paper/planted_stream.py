@@ -1,8 +1,8 @@
 """The audit's planted dependency on a stream of fresh sequences, for a built-in net with white inputs.
 
 The audit reads one fixed sample. Here each batch is seen once, several sets of targets share its passes, and
-the gradients' norms are kept, so that clipping can be applied afterwards. The directions, the gradients and
-their projections are computed by the audit's own functions.
+the gradients' norms are kept, so that clipping can be applied afterwards. The gradients and their projections
+are the audit's. The directions are found by correlation, for which a stream has sequences enough.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

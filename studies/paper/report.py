@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
-from ...records.claims import Claim
+from ...records.claims import Claim, Verdict
 from ...records.storage.documents import parse
 from ..engine.report import tally_sentence
 from .figures import cells, learning, noise, tables
@@ -25,6 +25,7 @@ _NULLS = (
     "were there, so it rightly gives a window on any targets. It has two nulls of its own: with nothing planted its "
     "test must raise no more alarms than its error rate, and a model without memory must get no window.",
 )
+_VERBS = {"holds": ("holds", "hold"), "inconclusive": ("stays open", "stay open"), "fails": ("fails", "fail")}
 _SUPERSEDED = (
     "This folder was written by a version whose paper instrument and initialisations were not the published ones, "
     "so its verdicts don't say whether the paper reproduces. Repeat its command to get those that do."
@@ -44,12 +45,13 @@ def write(
 ) -> None:
     twice = [claim for claim in claims if isinstance(claim, PaperClaim)]
     answer = [_answer(twice)] if twice else [tally_sentence(claims), _SUPERSEDED]
+    parts = [tables.parts(results)] if twice else []
     sections = [
         Section("The paper's claims", tables=[tables.claims(twice)]) if twice else claims_section(claims),
         Section(
             "How they were judged",
             _INSTRUMENTS if twice else (),
-            tables=[tables.verdicts(results), tables.checks(results), tables.readings(results)],
+            tables=[*parts, tables.verdicts(results), tables.checks(results), tables.readings(results)],
         ),
         *(_cells(results, setup) for setup in results.setups),
         _tails(results),
@@ -62,13 +64,17 @@ def write(
 
 
 def _answer(claims: Sequence[PaperClaim]) -> str:
-    def counted(verdicts: list[str]) -> str:
-        counts = map(verdicts.count, ("holds", "fails", "inconclusive"))
-        return "{} hold, {} fail and {} stay open".format(*counts)
+    def sorted_out(verdicts: Sequence[Verdict]) -> str:
+        groups = (
+            f"claim {numbers[0]} {one}" if len(numbers) == 1 else f"claims {', '.join(numbers)} {many}"
+            for verdict, (one, many) in _VERBS.items()
+            if (numbers := [str(number) for number, each in enumerate(verdicts, 1) if each == verdict])
+        )
+        return "; ".join(groups)
 
     return (
-        f"Of {len(claims)} claims, {counted([claim.reproduces for claim in claims])} by the author's instrument. "
-        f"By the exact derivative and a planted dependency, {counted([claim.carries_over for claim in claims])}."
+        f"By the author's instrument under his settings, {sorted_out([claim.reproduces for claim in claims])}. "
+        f"By the exact derivative and a planted dependency, {sorted_out([claim.carries_over for claim in claims])}."
     )
 
 
@@ -92,8 +98,9 @@ def _cells(results: Results, setup: str) -> Section:
             ),
             (
                 "tail-indices",
-                cells.tail_indices(adamw),
-                "The tail of the gradient noise (claim 6). Each point is one net, and the claim is a falling trend.",
+                cells.tail_indices(adamw, [net for net in results.probed if net.setup == setup]),
+                "The gradient noise (claim 6). Against the decay length each point is one net, and the claim is a "
+                "falling trend. A rule under the noise scales is the floor at which his estimator stops detecting.",
             ),
             (
                 "scaling",

@@ -11,7 +11,7 @@ from ....base.types import Array
 from ....figures.audit.windows import WINDOW
 from ....figures.core import marks, style
 from ..laws import FEWEST_LAGS, fit_laws
-from ..results import Reading
+from ..results import Probed, Reading
 from .common import INSTRUMENTS, cell_legend, shifts, window_axes, window_curve
 
 _ENVELOPES = {
@@ -23,6 +23,7 @@ _ENVELOPES = {
 _LAWS = {"exponential": "Exponential fits", "polynomial": "Power-law fits", "tempered": "Tempered fits"}
 _FIT = {"linewidth": 0.8, "linestyle": (0, (4, 2))}
 _DECAY = "Decay length (steps)"
+_ALPHA = "Tail index $\\alpha$"
 _DECADES = 12
 
 
@@ -107,26 +108,41 @@ def windows(readings: Sequence[Reading], max_lag: int) -> Figure:
     return figure
 
 
-def tail_indices(readings: Sequence[Reading]) -> Figure:
-    instruments, by_lag = _by_instrument(readings), any(reading.alphas for reading in readings)
-    figure, (row,) = style.figure(1, len(instruments) + by_lag, sharey=True, squeeze=False)
-    for ax, (instrument, own) in zip(row[int(by_lag) :], instruments.items(), strict=True):
+def tail_indices(readings: Sequence[Reading], probed: Sequence[Probed]) -> Figure:
+    """The paper's two panels, if its statistics were `probed`, above each net's α against its decay."""
+    instruments = _by_instrument(readings)
+    figure, grid = style.figure(1 + bool(probed), len(instruments), squeeze=False)
+    for ax, (instrument, own) in zip(grid[-1], instruments.items(), strict=True):
         for reading in own:
             look = style.CELLS[reading.cell]
             ax.plot(
                 *style.floats([reading.decay_length, reading.alpha]), **marks.dots(look.colour, look.marker)
             )
         ax.set(title=INSTRUMENTS[instrument], xlabel=_DECAY)
+        ax.set_ylim(min([1.0, *(r.alpha - 0.05 for r in readings if r.alpha)]), 2.05)
         if any(reading.decay_length for reading in own):
             style.log_axis(ax, "x")
-    if by_lag:
-        for cell, seeds in _by_cell(instruments["paper"]).items():
-            alphas = np.sort([alpha for each in seeds for alpha in each.alphas])
-            row[0].plot(np.linspace(0, 1, len(alphas)), alphas, color=style.CELLS[cell].colour)
-        row[0].set(title="Paper's estimator, by lag", xlabel="Share of lags with a smaller $\\alpha$")
-    row[0].set_ylabel("Tail index $\\alpha$ of the noise")
+    grid[-1, 0].set_ylabel(_ALPHA)
+    if probed:
+        _noise_by_lag(grid[0, 0], grid[0, 1], probed)
     cell_legend(figure)
     return figure
+
+
+def _noise_by_lag(indices: Axes, scales: Axes, probed: Sequence[Probed]) -> None:
+    for cell in PAPER_CELLS:
+        own, colour = [net.statistics.task for net in probed if net.cell == cell], style.CELLS[cell].colour
+        if alphas := [alpha for statistic in own for alpha in statistic.alphas]:
+            indices.ecdf(alphas, color=colour, linewidth=1.1)
+        for statistic in own:
+            scales.plot(statistic.lags, style.positive(statistic.scale), color=colour, linewidth=0.7)
+    indices.set(title="Paper's tail indices", xlabel=_ALPHA, ylabel="Share of the lags, cumulative")
+    floor = probed[0].statistics.task.floor
+    shown = [max(scale, floor / 100) for net in probed for scale in net.statistics.task.scale]
+    marks.log_range(scales, shown, decades=2 * _DECADES)
+    if min(shown) <= floor:
+        scales.axhline(floor, **marks.RULE)
+    scales.set(title="Paper's noise scales", xlabel="Lag $\\ell$", ylabel="Scale $\\sigma$ of $\\psi$")
 
 
 def scaling(readings: Sequence[Reading]) -> Figure:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ....figures.report.page import ReportTable
-from ..results import PaperClaim, Results
+from ..results import EQUAL_START, QUESTIONS, PaperClaim, Results
 from ..setups import SETUPS
 
 
@@ -23,11 +23,23 @@ def claims(judged: Sequence[PaperClaim]) -> ReportTable:
 
 def verdicts(results: Results) -> ReportTable:
     rows = [{"claim": number, **each} for number, each in enumerate(results.verdicts, 1)]
-    return ReportTable("verdicts", pd.DataFrame(rows), "The verdicts from which each claim's are made.")
+    caption = "Each claim's verdicts in each set-up."
+    return ReportTable("verdicts", pd.DataFrame(rows), caption, folded=True)
+
+
+def parts(results: Results) -> ReportTable:
+    rows: dict[tuple[int, str], dict[str, Any]] = {}
+    for each in sorted(results.checks, key=lambda each: each.claim):
+        if each.decisive:
+            row = rows.setdefault((each.claim, each.part), {"claim": each.claim, "part": each.part})
+            row[f"{QUESTIONS[each.instrument]}: {each.setup}"] = each.verdict
+    columns = [f"{question}: {setup}" for question in QUESTIONS.values() for setup in (*SETUPS, EQUAL_START)]
+    frame = pd.DataFrame(list(rows.values()), columns=["claim", "part", *columns]).dropna(axis=1, how="all")
+    return ReportTable("parts", frame, "The parts of each claim, by instrument and set-up.")
 
 
 def checks(results: Results) -> ReportTable:
-    caption = "Each part of each claim. Parts that are not decisive only inform."
+    caption = "What was measured for each part, and how many repeats agreed. Parts that are not decisive only inform."
     return ReportTable("checks", pd.DataFrame(map(asdict, results.checks)), caption, folded=True)
 
 

@@ -1,14 +1,18 @@
 """The study from end to end, and its plans."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from learnwindow.base.streams import MATCHING, STATISTIC
 from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets.training.tasks import MultiLagTask
+from learnwindow.records.claims import all_hold
 from learnwindow.records.storage.documents import parse
 from learnwindow.studies.engine import jobs
 from learnwindow.studies.engine.named import run_study
@@ -23,7 +27,10 @@ from learnwindow.studies.sweep.jobs import build
 
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
-    return run_study("paper", size="smoke", out=tmp_path_factory.mktemp("paper") / "out", device="cpu")
+    """Written over a folder of format 1, which must resume."""
+    stored = Path(__file__).parents[2] / "promises/format-1/paper"
+    out = shutil.copytree(stored, tmp_path_factory.mktemp("paper") / "out")
+    return run_study("paper", size="smoke", out=out, device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +51,15 @@ def test_nine_claims_get_two_verdicts_and_the_papers_figures(smoke, results, sho
     }
     evidence |= {"latest-envelopes-sgd", "heavy-tails", "null", "learnt-windows"}
     assert evidence <= shown_figures(smoke.report.parent)
+
+
+def test_the_reports_parts_add_up_to_its_verdicts(smoke, results):
+    parts = pd.read_csv(smoke.folder / "tables/parts.csv").drop(columns="part")
+    found = [
+        {column: all_hold(own.dropna()) for column, own in rows.items() if own.notna().any()}
+        for _, rows in parts.set_index("claim").groupby("claim")
+    ]
+    assert found == list(results.verdicts)
 
 
 def test_judging_again_runs_no_job(smoke, cli, monkeypatch):

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from learnwindow.nets.auditing.gradients.projections import choose_plant, collect_evidence
+from learnwindow.nets.auditing.gradients.perturbation import choose_plant
+from learnwindow.nets.auditing.gradients.probes import Prober
+from learnwindow.nets.auditing.gradients.projections import collect_evidence
 from learnwindow.nets.auditing.preparation import prepare
 from learnwindow.nets.net import make_net
 from learnwindow.studies.paper.planted_stream import PlantedStream
@@ -37,22 +39,22 @@ def test_contributions_are_the_gradients_with_and_without_the_dependency(cell):
             np.testing.assert_allclose(evidence.shift[:, k], after - before, rtol=1e-5, atol=1e-6)
 
 
-def test_a_stream_of_the_audits_two_halves_gives_the_audits_projections():
+def test_along_the_audits_directions_a_stream_gives_the_audits_projections():
     net = make_net("gru", input_size=1, hidden_size=4)
     x, y = torch.randn(2, 128, 12, 1, generator=torch.Generator().manual_seed(0))
     optimizer, lags = torch.optim.SGD(net.parameters(), 0.1), np.array(LAGS)
     setup = prepare(net, x, y, max_lag=max(LAGS), strength=0.7, optimizer=optimizer)
-    plant = choose_plant(setup, np.ones(1), lags)
+    plant = choose_plant(setup, np.ones(1))
     audited = collect_evidence(setup, plant, lags)
     # The audit centres and scales its planted input, which the stream takes as it comes.
-    z = torch.from_numpy(plant(x.double().numpy(), np.full(128, 12))).float()
+    z = torch.from_numpy(plant.innovations(x.double().numpy(), np.full(128, 12))).float()
 
     class Standardised(PlantedStream):
         def _weights(self, inputs):
             rows = torch.cdist(inputs[..., 0], x[..., 0]).argmin(1)
             return super()._weights(z[rows, :, None])
 
-    stream, (first, second) = Standardised(net, torch.ones(1), LAGS), np.split(setup.rank.argsort(), 2)
-    (found,) = stream.measure(stream.match(optimizer, [x[first]]), [(x[second], [y[second]])], 0.7)
-    np.testing.assert_allclose(found.evidence.descent, audited.descent, rtol=1e-6)
-    np.testing.assert_allclose(found.evidence.shift, audited.shift, rtol=1e-6)
+    matched, second = Prober(setup, plant, 64, 0).lag_gradients(lags).sign(), setup.rank.argsort()[64:]
+    (found,) = Standardised(net, torch.ones(1), LAGS).measure(matched, [(x[second], [y[second]])], 0.7)
+    np.testing.assert_allclose(found.evidence.descent, audited.descent, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(found.evidence.shift, audited.shift, rtol=1e-4, atol=1e-6)
