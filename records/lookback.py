@@ -203,7 +203,7 @@ def _steps(result: LookbackResult, steps: int) -> str:
 def _missed(result: LookbackResult) -> str:
     if not result.missed:
         return "No lag of any channel was found that would lower its held-out loss."
-    named = []
+    named: list[str] = []
     for found in result.missed[:_NAMED]:
         when = _before_target(result, found.lag)
         channel = f"channel {found.channel}" if found.channel.isdigit() else found.channel
@@ -238,15 +238,17 @@ def _against_baselines(result: LookbackResult) -> str:
 
 def _linear(result: LookbackResult) -> str:
     advice = result.recommended.linear
-    loss = result.linear.loss[result.histories.index(advice.length)]
+    place = result.histories.index(advice.length)
+    loss, high = result.linear.loss[place] or 0.0, result.linear.high[place] or 0.0
     falling = ", and is still falling: try longer windows" * (advice.status == Status.AT_LEAST)
     sentence = (
         f"A ridge regression wants {_steps(result, advice.length)}, where its loss is {loss:.3g}{falling}."
     )
-    if loss is not None and loss < (1 - result.tolerance) * result.net_loss:
-        extra = "give it the missed lags as extra channels" if result.missed else "train it longer"
-        sentence += f" That beats the net: {extra}, or add a linear path."
-    return sentence
+    if result.missed and loss < (1 - result.tolerance) * result.net_loss:
+        return (
+            f"{sentence} That beats the net: give it the missed lags as extra channels, or add a linear path."
+        )
+    return sentence + " That beats the net: train it longer, or add a linear path." * (high < result.net_loss)
 
 
 def _verified(result: LookbackResult, retrained: Retrained) -> str:

@@ -22,7 +22,7 @@ from .missed import find_missed
 from .recommendation import recommend
 from .refitting import beyond_the_backcast, recalibrated
 from .regression import LagRegression
-from .windows import Predict, Scored, WindowSample, chunks
+from .windows import LOSSES, Predict, Scored, WindowSample, chunks
 
 CONFIDENCE = 0.95
 
@@ -30,6 +30,8 @@ _CALIBRATION_WINDOWS = 1200
 _CHANNEL_WINDOWS = 1024
 _FEW_WINDOWS = 200
 _DRIFT = 1.0
+_ROUNDING = 1e-4
+"""Errors below this share of the targets' spread are no reason for a longer history."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,10 @@ def analyse(
     net = _net_losses(predict, regression, (calibration, unseen), owned[0], options, progress)
     naive = naive_losses(train, test, own, loss)
     strongest = min(naive, key=lambda name: naive[name].mean())
+    rounding = LOSSES[loss](_ROUNDING * train.targets.std(axis=0)).mean()
     generator = BLOCK_RESAMPLES.generator(options.seed)
     advice = [
-        recommend(options.histories[: len(losses)], losses, blocks, options.tolerance, generator)
+        recommend(options.histories[: len(losses)], losses + rounding, blocks, options.tolerance, generator)
         for losses in (net, linear)
     ]
     few = (

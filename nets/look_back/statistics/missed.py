@@ -6,6 +6,7 @@ few tests do, and they share one error rate.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -38,7 +39,8 @@ def find_missed(
     last = list(own) if len(own) == 1 else []
     proposals = [last] * len(last) + _propose(regression, train.windows, errors, bases[0], last)
 
-    def losses_with(columns: list[int]) -> Array:
+    @cache
+    def losses_with(*columns: int) -> Array:
         lags, channels = np.divmod(np.array(columns, dtype=int), regression.channels)
         first, second = (part.windows.inputs[:, -1 - lags, channels].astype(float) for part in (train, test))
         centre, spread = first.mean(axis=0), np.maximum(first.std(axis=0), np.finfo(float).tiny)
@@ -51,10 +53,10 @@ def find_missed(
     def judged(candidates: list[list[int]]) -> list[tuple[list[int], MissedLag | None]]:
         """Those that clearly help on top of the ones before. The last value stays in any case, but then unnamed."""
         # A lag gets no credit for the affine map, nor for undoing harm that the map does after a drift.
-        best = min(plain, losses_with([]), key=np.mean)
+        best = min(plain, losses_with(), key=np.mean)
         kept: list[tuple[list[int], MissedLag | None]] = []
         for columns in candidates:
-            losses = losses_with([column for earlier, _ in kept for column in earlier] + columns)
+            losses = losses_with(*(column for earlier, _ in kept for column in earlier), *columns)
             gain, low, high = blocks.share(best - losses, plain)
             is_missed = gain >= _LEAST_GAIN and blocks.is_positive(best - losses, tests=len(proposals))
             if is_missed or columns is last:
@@ -68,7 +70,7 @@ def find_missed(
     chosen = [columns for columns, _ in judged(proposals)]
     for columns in list(chosen):
         others = [each for each in chosen if each is not columns]
-        without, whole = (losses_with(list(chain(*each))).mean() for each in (others, chosen))
+        without, whole = (losses_with(*chain(*each)).mean() for each in (others, chosen))
         if others and without - whole < _LEAST_GAIN * plain.mean():
             chosen = others
     return tuple(sorted((found for _, found in judged(chosen) if found), key=lambda found: -found.gain))

@@ -6,7 +6,7 @@ Gram matrix serves every history.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -48,11 +48,10 @@ class LagRegression:
         penalties, backcast_penalty = self._tune(train.inputs[cut:], targets[cut:])
         self._accumulate(train.inputs, targets, cut, len(train))
 
-        self._weights = np.zeros((len(self.gram), len(histories), targets.shape[1]))
+        self._weights: dict[int, Array] = {}
         for penalty in np.unique(penalties):
-            chosen = penalties == penalty
-            size = self._sizes[np.flatnonzero(chosen)[-1]]
-            self._weights[:size, chosen] = self._nested_weights(self._factor(penalty, size))[:, chosen]
+            sizes = np.compress(penalties == penalty, self._sizes).tolist()
+            self._weights |= self._nested_weights(self._factor(penalty, sizes[-1]), sizes)
         self._backcaster = self._factor(backcast_penalty, model_length * self.channels)
 
     def features(self, inputs: np.ndarray) -> Array:
@@ -62,8 +61,9 @@ class LagRegression:
 
     def forecasts(self, inputs: np.ndarray) -> Array:
         """(histories, windows, outputs)."""
-        parts = [np.tensordot(self.features(inputs[rows]), self._weights, 1) for rows in chunks(len(inputs))]
-        return np.concatenate(parts).swapaxes(0, 1) + self._mean
+        features = (self.features(inputs[rows]) for rows in chunks(len(inputs)))
+        parts = [[each[:, :size] @ self._weights[size] for size in self._sizes] for each in features]
+        return np.concatenate(parts, axis=1) + self._mean
 
     def backcasts(self, inputs: np.ndarray, histories: Sequence[int]) -> Iterator[np.ndarray]:
         """For each history in rising order, the net's windows with the older steps guessed from that history.
@@ -126,16 +126,18 @@ class LagRegression:
         weights, backcast_errors = [], []
         for penalty in _PENALTIES:
             factor = self._factor(penalty, len(self.gram))
-            weights.append(self._nested_weights(factor))
+            weights.append(self._nested_weights(factor, self._sizes))
             factor = factor[: len(trials), : len(trials)]
             innovations = linalg.solve_triangular(factor, trials, lower=True, check_finite=False)
             backcast_errors.append(np.square(innovations * np.diag(factor)[:, None]).sum())
-        errors = np.zeros((len(_PENALTIES), len(self._sizes)))
+        stacked = [np.hstack([tried[size] for tried in weights]) for size in self._sizes]
+        errors = np.zeros((len(self._sizes), len(_PENALTIES)))
         for rows in chunks(len(inputs)):
             features = self.features(inputs[rows])
-            for error, tried in zip(errors, weights, strict=True):
-                error += np.square(np.tensordot(features, tried, 1) - targets[rows, None]).sum(axis=(0, 2))
-        return np.take(_PENALTIES, errors.argmin(axis=0)), _PENALTIES[int(np.argmin(backcast_errors))]
+            for error, tried in zip(errors, stacked, strict=True):
+                forecasts = (features[:, : len(tried)] @ tried).reshape(len(features), len(_PENALTIES), -1)
+                error += np.square(forecasts - targets[rows, None]).sum(axis=(0, 2))
+        return np.take(_PENALTIES, errors.argmin(axis=1)), _PENALTIES[int(np.argmin(backcast_errors))]
 
     def _factor(self, penalty: float, size: int) -> Array:
         ridge = np.full(size, penalty)
@@ -144,11 +146,8 @@ class LagRegression:
         matrix[np.diag_indices(size)] += ridge
         return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
 
-    def _nested_weights(self, factor: Array) -> Array:
-        """(features, histories, outputs), with zeros beyond each history."""
-        half = linalg.solve_triangular(factor, self._cross[: len(factor)], lower=True, check_finite=False)
-        cut = half[:, None] * (np.arange(len(half))[:, None] < self._sizes)[..., None]
-        flat = cut.reshape(len(half), -1)
-        return linalg.solve_triangular(factor, flat, lower=True, trans="T", check_finite=False).reshape(
-            cut.shape
-        )
+    def _nested_weights(self, factor: Array, sizes: list[int]) -> dict[int, Array]:
+        """The weights (size, outputs) of the regression on the first features, for each of the `sizes`."""
+        solve = partial(linalg.solve_triangular, lower=True, check_finite=False)
+        half = solve(factor, self._cross[: len(factor)])
+        return {size: solve(factor[:size, :size], half[:size], trans="T") for size in sizes}
