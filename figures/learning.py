@@ -66,11 +66,11 @@ def plot_learnt(
 
 
 def draw_curves(ax: Axes, window: LearntWindow) -> None:
-    """The first repeat's learning curves, each with its lag at its end."""
-    runs = sorted((run for run in window.runs if run.repeat == 0), key=lambda run: run.lag)
+    """The first repeat's learning curves at the user's own rate, each with its lag at its end."""
+    runs = sorted((run for run in window.runs if (run.repeat, run.haste) == (0, 1)), key=lambda run: run.lag)
     for run, colour in zip(runs, colormaps["viridis"](np.linspace(0, 0.85, len(runs))), strict=True):
         scores = np.maximum(run.scores, -0.2)
-        ax.plot(run.updates, scores, color=colour, linewidth=1.0, linestyle="-" if run.haste == 1 else "--")
+        ax.plot(run.updates, scores, color=colour, linewidth=1.0)
         end = (run.cost, min(scores[-1], 0.62))
         ax.annotate(str(run.lag), end, xytext=(2, 0), textcoords="offset points", color=colour, fontsize=7)
     ax.axhline(LEARNT, **marks.RULE)

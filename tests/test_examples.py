@@ -38,3 +38,11 @@ def test_language_model(example, tmp_path):
     result = example("language_model.py", "--length", 12, "--sequences", 256, "--steps", 30)
     assert result.significant[0] and result.layers[0].kind == "torch_gru"
     assert (tmp_path / "history.png").exists() and (tmp_path / "truncation.png").exists()
+
+
+def test_learnt_window(tmp_path, monkeypatch, capsys):
+    options = ["--steps", "5", "--repeats", "1", "--lag", "30", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["learnt_window.py", *options])
+    runpy.run_path(str(EXAMPLES / "learnt_window.py"), run_name="__main__")
+    assert "Lag 30 is learnt by: none of them" in capsys.readouterr().out
+    assert (tmp_path / "learnt.png").exists()
