@@ -1,6 +1,6 @@
-"""The look-back from one net, against really retraining that net at eight lengths, with two other seeds.
+"""The look-back from one net, against really retraining that net at eight lengths, with other seeds.
 
-python benchmarks/lookback.py FOLDER [--development] [--out runs/lookback-benchmark]
+python benchmarks/lookback.py FOLDER [--development] [--seeds 2] [--out runs/lookback-benchmark]
 
 FOLDER holds the public files named in CASES; docs/lookback.md says where they come from. The other series come
 with statsmodels. The method was developed on DEVELOPMENT, and CASES were fixed before they were run. Every
@@ -27,23 +27,28 @@ from learnwindow.studies.lookback.training import train
 
 # The file, the target, and how many steps are forecast.
 DEVELOPMENT = [
-    ("ETTh1.csv", "HUFL", 24),
-    ("beijing_pm25.csv", "pm2.5", 6),
-    ("PJME_hourly.csv", "PJME_MW", 24),
-]
-CASES = [
     ("PJME_hourly.csv", "PJME_MW", 12),
+    ("PJME_hourly.csv", "PJME_MW", 24),
+    ("ETTh1.csv", "HUFL", 24),
     ("ETTh1.csv", "MUFL", 3),
     ("ETTh1.csv", "LULL", 12),
     ("ETTh1.csv", "OT", 24),
+    ("beijing_pm25.csv", "pm2.5", 6),
     ("beijing_pm25.csv", "TEMP", 6),
-    ("beijing_pm25.csv", "DEWP", 24),
+]
+CASES = [
+    ("elnino", "temperature", 3),
+    ("co2", "co2", 13),
     ("daily-min-temperatures.csv", "Temp", 7),
     ("m5_sales_exog_small.csv", "y", 14),
-    ("co2", "co2", 13),
-    ("elnino", "temperature", 3),
+    ("beijing_pm25.csv", "DEWP", 24),
+    ("beijing_pm25.csv", "PRES", 12),
+    ("ETTh1.csv", "HULL", 6),
+    ("ETTh1.csv", "MULL", 24),
+    ("ETTh1.csv", "LUFL", 3),
+    ("PJME_hourly.csv", "PJME_MW", 3),
 ]
-SEED, OTHER_SEEDS = 7001, (7002, 7003)
+SEED = 7011
 CPU = torch.device("cpu")
 
 
@@ -65,8 +70,8 @@ def stored(path: Path, work: Callable[[], dict]) -> dict:
     return json.loads(path.read_text())
 
 
-def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
-    """Percentages, but for the lengths. Retraining's loss is the mean of its two seeds."""
+def measure(path: Path, target: str, horizon: int, seeds: range, out: Path) -> dict:
+    """Percentages, but for the lengths. Retraining's loss is the mean over the `seeds`."""
     out.mkdir(exist_ok=True)
     prepared = prepare(path, LookbackSettings(target, tuple(range(1, horizon + 1)), seed=SEED))
     recipe, held_out = prepared.recipe, samples(prepared.recipe.data, prepared.reach, SEED)[1]
@@ -85,17 +90,17 @@ def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
     lengths = [list(curve)[round(place)] for place in np.linspace(0, len(curve) - 1, 8)]
     advice = result["recommended"]["net"]["length"]
     runs = {
-        k: [stored(out / f"{k} steps, seed {seed}.json", partial(retrain, k, seed)) for seed in OTHER_SEEDS]
+        k: [stored(out / f"{k} steps, seed {seed}.json", partial(retrain, k, seed)) for seed in seeds]
         for k in (*lengths, advice)
     }
     losses = pd.DataFrame({k: [run["loss"] for run in both] for k, both in runs.items()})
     means = losses.mean()
     off = (pd.Series(curve)[lengths] / means[lengths] - 1).abs()
-    retraining = sum(run["seconds"] for k in lengths for run in runs[k]) / len(OTHER_SEEDS)
+    retraining = sum(run["seconds"] for k in lengths for run in runs[k]) / len(seeds)
     return {
         "curve off": 100 * off.median(),
         "at worst": 100 * off.max(),
-        "seeds apart": 100 * (losses.diff().iloc[1].abs() / means)[lengths].median(),
+        "seeds apart": 100 * (losses.diff().abs().mean() / means)[lengths].median(),
         "recommended": advice,
         "best": means.idxmin(),
         "above best": 100 * (means[advice] / means.min() - 1),
@@ -104,13 +109,15 @@ def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
     }
 
 
-def main(folder: Path, development: bool, out: Path) -> None:
+def main(folder: Path, development: bool, seeds: int, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     rows = {}
     for name, target, horizon in DEVELOPMENT if development else CASES:
         label = f"{Path(name).stem} {target} {horizon}"
         with repeatable():
-            rows[label] = measure(source(name, folder, out), target, horizon, out / label)
+            rows[label] = measure(
+                source(name, folder, out), target, horizon, range(SEED + 1, SEED + 1 + seeds), out / label
+            )
         print(label, {key: round(float(value), 1) for key, value in rows[label].items()}, flush=True)
     table = pd.DataFrame(rows).T
     print(table.round(1).to_string(), table.median().round(1).to_string(), sep="\n\nMedians:\n")
@@ -125,5 +132,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "--development", action="store_true", help="run the cases that the method was tuned on"
     )
+    parser.add_argument("--seeds", type=int, default=2, help="how often to retrain at each length")
     parser.add_argument("--out", type=Path, default=Path("runs/lookback-benchmark"))
     main(**vars(parser.parse_args()))

@@ -30,6 +30,8 @@ _CHECKS = 20
 _PATIENCE = 8
 _AVERAGE_EVERY = 4
 _RECENCY = 4
+_STRETCHES = 10
+_JITTER = 1.5
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class DefaultForecaster(nn.Module):
     The regression carries the level, so a trend or a random walk can leave the range seen in training. The GRU
     gets the inputs clipped to that range, and the target's change from step to step, in which a smooth series
     keeps most of its information.
+
+    A channel that drifts gives away the date, by which a net learns its training part by heart. So each training
+    window is shifted at random, by `jitter`: a little more than each channel's mean moves over the training part.
     """
 
     slope: Tensor
@@ -72,7 +77,12 @@ class DefaultForecaster(nn.Module):
         origins = origins[some_rows(len(origins), 20_000, KEPT_WINDOWS.generator(seed, 3))]
         inputs, targets = data.inputs[origins], data.targets(origins)
         last = np.where(np.isnan(targets), 0, inputs[:, :1])
-        slope = np.nansum(last * targets, axis=0) / np.maximum(np.square(last).sum(axis=0), 1e-12)
+        stretches = np.array_split(inputs, _STRETCHES)
+        self.jitter = _JITTER * np.std([stretch.mean(axis=0) for stretch in stretches], axis=0)
+        shifts = np.sum(~np.isnan(targets), axis=0) * self.jitter[0] ** 2
+        slope = (np.nansum(last * targets, axis=0) + shifts) / np.maximum(
+            np.square(last).sum(axis=0) + shifts, 1e-12
+        )
         fitted = {
             "slope": slope,
             "scale": np.sqrt(np.nanmean(np.square(targets - slope * last))),
@@ -168,7 +178,11 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
         targets = data.targets(steps)
         targets[:, : steps.shape[1] // 2] = np.nan
         targets[data.part[steps + 1] != part] = np.nan
-        pair = to_device(data.windows(ends, length), device), to_device(targets, device)
+        windows = data.windows(ends, length)
+        if isinstance(model, DefaultForecaster) and part == TRAINING:
+            shifts = model.jitter * generator.standard_normal((len(ends), 1, len(model.jitter)), np.float32)
+            windows, targets = windows + shifts, targets + shifts[..., :1]
+        pair = to_device(windows, device), to_device(targets, device)
         return model.lesson(*pair) if isinstance(model, DefaultForecaster) else pair
 
     size = int(np.clip(_ROWS_PER_UPDATE // length, 16 if per_step else 64, 256))
