@@ -84,7 +84,8 @@ def _cells(results: Results, setup: str) -> Section:
     )
     envelopes = (
         "The envelopes under {}, over their first value. Lines are geometric means of the seeds and bands their range. "
-        "An exponential is straight in the first column, and a power law in the other two."
+        "An exponential is straight in the first column, and a power law in the other two. Cells that start alike "
+        "and hardly train hide one another."
     )
     drawn = []
     if adamw:
@@ -93,8 +94,9 @@ def _cells(results: Results, setup: str) -> Section:
             (
                 "windows",
                 cells.windows(adamw, results.max_lag),
-                "The windows against N: the median of the seeds, and their range. The rule is the largest lag probed. "
-                "The two instruments detect different things, so compare the order of the cells, not the lengths.",
+                "The windows against N: the median of the seeds, and their range. The rule is the largest lag probed, "
+                "and a dotted range reaches it. The two instruments detect different things, so compare the order of "
+                "the cells, not the lengths.",
             ),
             (
                 "tail-indices",

@@ -24,7 +24,8 @@ _LAWS = {"exponential": "Exponential fits", "polynomial": "Power-law fits", "tem
 _FIT = {"linewidth": 0.8, "linestyle": (0, (4, 2))}
 _DECAY = "Decay length (steps)"
 _ALPHA = "Tail index $\\alpha$"
-_DECADES = 12
+_DECADES = 7
+"""Of an envelope. The fastest fall far further, and would flatten those whose shape is in question."""
 
 
 def envelopes(readings: Sequence[Reading]) -> Figure:
@@ -57,7 +58,8 @@ def _relative(seeds: Sequence[Reading]) -> tuple[Array, Array]:
 def _envelope(ax: Axes, lags: Array, seeds: Array, look: style.Look, law: str) -> None:
     mean = np.exp(np.log(seeds).mean(0))
     ax.fill_between(lags, seeds.min(0), seeds.max(0), color=look.colour, alpha=0.15, linewidth=0)
-    ax.plot(lags, mean, color=look.colour, linewidth=1.2, marker=look.marker, markersize=3.2, markevery=0.25)
+    dots = marks.dots(look.colour, look.marker, size=4) | {"linestyle": "-"}
+    ax.plot(lags, mean, linewidth=1.2, markevery=0.25, **dots)
     ax.plot(lags, fit_laws(lags, mean)[law].fitted, color=look.colour, **_FIT)
 
 
@@ -90,6 +92,7 @@ def spectra(readings: Sequence[Reading]) -> Figure:
         decay.set(xlabel="Standard deviation of $\\ln\\tau$", ylabel=_DECAY)
     for ax, which in zip(grid[0], ("x", "xy", "y"), strict=True):
         style.log_axis(ax, which)
+        ax.tick_params(labelbottom=True)
     cell_legend(figure)
     return figure
 
@@ -120,7 +123,8 @@ def tail_indices(readings: Sequence[Reading], probed: Sequence[Probed]) -> Figur
             )
         ax.set(title=INSTRUMENTS[instrument], xlabel=_DECAY)
         ax.set_ylim(min([1.0, *(r.alpha - 0.05 for r in readings if r.alpha)]), 2.05)
-        if any(reading.decay_length for reading in own):
+        if lengths := [reading.decay_length for reading in readings if reading.decay_length]:
+            ax.set_xlim(min(lengths) / 1.2, max(lengths) * 1.2)
             style.log_axis(ax, "x")
     grid[-1, 0].set_ylabel(_ALPHA)
     if probed:
@@ -139,7 +143,7 @@ def _noise_by_lag(indices: Axes, scales: Axes, probed: Sequence[Probed]) -> None
     indices.set(title="Paper's tail indices", xlabel=_ALPHA, ylabel="Share of the lags, cumulative")
     floor = probed[0].statistics.task.floor
     shown = [max(scale, floor / 100) for net in probed for scale in net.statistics.task.scale]
-    marks.log_range(scales, shown, decades=2 * _DECADES)
+    marks.log_range(scales, shown, decades=20)
     if min(shown) <= floor:
         scales.axhline(floor, **marks.RULE)
     scales.set(title="Paper's noise scales", xlabel="Lag $\\ell$", ylabel="Scale $\\sigma$ of $\\psi$")
@@ -154,9 +158,10 @@ def scaling(readings: Sequence[Reading]) -> Figure:
                 x, y = np.array(reading.scaling.predictor), np.log(reading.scaling.required)
                 look = style.CELLS[reading.cell]
                 ax.plot(x - x.mean(), y - y.mean(), **marks.dots(look.colour, look.marker, size=3.2))
-        if np.ptp(ax.get_xlim()) > 60:  # One fast envelope would squeeze all the others into a line.
-            ax.set_xscale("symlog", linthresh=10, linscale=1.25)
-            ax.xaxis.set_major_formatter("{x:g}")
+        for axis, set_scale in ((ax.xaxis, ax.set_xscale), (ax.yaxis, ax.set_yscale)):
+            if np.ptp(axis.get_data_interval()) > 50:  # One extreme net would squeeze the others into a line.
+                set_scale("symlog", linthresh=10, linscale=1.25)
+                axis.set_major_formatter("{x:g}")
         ends = np.clip(ax.get_ylim(), -10, 10)
         ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--", scaley=False)
         ax.set(title=INSTRUMENTS[instrument], xlabel="$-\\kappa\\,\\ln f(\\ell)$, centred")
