@@ -12,6 +12,7 @@ test: lint types
 
 gallery: demo
 	cp $(foreach name,windows envelopes regimes,runs/quick/figures/$(name).png) figures/gallery/
+	$(BIN)/python benchmarks/learning_overlay.py figures/gallery/learnt.png
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/cells.py

@@ -36,12 +36,12 @@ def write(folder: Path, result: LearntWindows, audits: dict[str, AuditResult], s
         _curves(result),
         "The learning curves of the first repeat, each labelled with its lag. A run stops once it crosses the grey "
         "line, or has memorised its training set."
-        + " Dashed runs had a raised learning rate."
+        + " The runs at raised learning rates are in the table."
         * result.forecast,
     )
     sections = [
-        Section("Findings", notes=[*findings, *result.notes]),
         Section("Learnt windows", panels=[windows], tables=[_window_table(result)]),
+        Section("Findings", notes=[*findings, *result.notes]),
         Section("Learnt against detected", panels=[_overlay(result, audits)] if audits else []),
         Section("The runs", panels=[curves], tables=[_run_table(result), settings]),
     ]
@@ -66,7 +66,7 @@ def _overlay(result: LearntWindows, audits: dict[str, AuditResult]) -> Panel:
 
 def _curves(result: LearntWindows) -> Figure:
     shown = sorted(result.windows, key=lambda window: -window.n)[:_MOST_PANELS]
-    figure, axes = layout.grid(len(shown), sharey=True)
+    figure, axes = layout.grid(len(shown), columns=2 if len(shown) == 4 else 3, sharey=True)
     for ax, window in zip(axes, shown, strict=True):
         draw_curves(ax, window)
         ax.set_title(f"{style.literal(style.cell_name(window.design))}, N = {window.n:,}")
@@ -78,8 +78,12 @@ def _window_table(result: LearntWindows) -> ReportTable:
     names = ("design", "n", "lag", "low", "high", "status", "limited_by", "rank", "held_from")
     rows = [{name: getattr(window, name) for name in names} for window in result.windows]
     caption = "Each window, with its interval, and what would lengthen it. Designs of one rank are tied."
+    unshown = () if any(window.held_from for window in result.windows) else ("held_from",)
     return ReportTable(
-        "windows", pd.DataFrame(rows).astype({"high": "Int64", "held_from": "Int64", "status": str}), caption
+        "windows",
+        pd.DataFrame(rows).astype({"high": "Int64", "held_from": "Int64", "status": str}),
+        caption,
+        unshown=unshown,
     )
 
 
