@@ -130,6 +130,10 @@ def _every(matrix: Matrix, first: int, rows: int, step: int) -> Matrix:
 def _take_in(job: Any, adjoint: Matrix, first: int, step: int) -> None:
     """Cut or delay what comes from the next step if asked to, add the loss's own derivative, and report the sum."""
     d_h, d_c = adjoint_parts(job, adjoint)
+    # Training needs no more than this, and a small cell would notice the calls below.
+    if job.d_hidden and not (job.carried | job.hidden_waiting | job.hidden_adjoint | job.d_memory):
+        _add_direct(job, d_h, first, step, job.d_hidden)
+        return
     _take_in_part(job, d_h, first, step, job.hidden_waiting, job.d_hidden, job.hidden_adjoint)
     if job.memory_at:
         _take_in_part(job, d_c, first, step, job.memory_waiting, job.d_memory, job.memory_adjoint)
@@ -152,11 +156,16 @@ def _take_in_part(
                 held[row, unit], adjoint[row, unit] = adjoint[row, unit], held[row, unit]
         expect_steps(job, held, -2)
     if direct:
-        given = at_step(job, direct, units, first, count, step)
-        increase(adjoint, given)
-        expect_steps(job, given, -2)
+        _add_direct(job, adjoint, first, step, direct)
     if out:
         send(job, at_step(job, out, units, first, count, step), adjoint, -1)
+
+
+@inlined
+def _add_direct(job: Any, adjoint: Matrix, first: int, step: int, direct: int) -> None:
+    given = at_step(job, direct, adjoint.columns, first, adjoint.rows, step)
+    increase(adjoint, given)
+    expect_steps(job, given, -2)
 
 
 @inlined

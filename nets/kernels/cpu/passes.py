@@ -47,11 +47,13 @@ class Passes:
         job, x = KernelArguments.from_buffer_copy(self._jobs[0]), readable(x)
         if not keep:
             job.records = 2
-        tape, initial = empty(job.batch * job.records * job.stride), tuple(map(readable, initial))
+        tape = empty(job.batch * job.records * job.stride)
         states = tuple(empty(*self.state_shape) for _ in range(parts))
         job.x, job.step = x.data_ptr(), self._steps[0].address
         job.hidden, job.memory = _addresses(states, self.state_shape)
-        job.initial_hidden, job.initial_memory = _addresses(initial, (job.batch, job.units))
+        if initial:
+            initial = tuple(map(readable, initial))
+            job.initial_hidden, job.initial_memory = _addresses(initial, (job.batch, job.units))
         self._run(forward, job, tape, weights)
         return tape, states
 
@@ -79,8 +81,10 @@ class Passes:
         """The gradient for each of the weights. Those for the input and the first state go into the tensors given."""
         apart = per_sequence or (steering is not None and bool(steering.directions))
         job = KernelArguments.from_buffer_copy(self._jobs[apart])
-        job.d_initial_hidden, job.d_initial_memory = _addresses(d_initial, (job.batch, job.units))
-        job.d_x, _ = _addresses([d_x], (*self.state_shape[:2], job.inputs))
+        if d_initial:
+            job.d_initial_hidden, job.d_initial_memory = _addresses(d_initial, (job.batch, job.units))
+        if d_x is not None:
+            job.d_x, _ = _addresses([d_x], (*self.state_shape[:2], job.inputs))
         if steering:
             job.carried, _ = _addresses([steering.carried], self.state_shape[:2])
             job.hidden_waiting, job.memory_waiting = _addresses(steering.waiting, self.state_shape)
