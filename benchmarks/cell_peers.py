@@ -1,8 +1,12 @@
 """What the cells' kernels are compared with. Each function returns a forward and backward pass to be timed."""
 
 import copy
+import importlib
 import os
+import sys
+import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +37,20 @@ def built_in(cell: Cell, x: Tensor, d_hidden: Tensor) -> Pass | None:
         list(layer.parameters()),
     )
     return lambda: torch.autograd.grad(layer(x)[0], weights, d_hidden)
+
+
+def released_module(checkout: Path, name: str) -> types.ModuleType:
+    """A module such as `nets` from the checkout of an earlier release, loaded beside today's."""
+    sys.modules.setdefault("released", types.ModuleType("released")).__path__ = [str(checkout)]
+    return importlib.import_module(f"released.{name}")
+
+
+def released(checkout: Path, cell: Cell, x: Tensor, d_hidden: Tensor) -> Pass:
+    """The same cell, with the same weights, on an earlier release's kernels."""
+    sizes = {"input_size": cell.input_size, "hidden_size": cell.hidden_size}
+    net = released_module(checkout, "nets").make_net(cell.name, **sizes, layer_norm=cell.norm is not None)
+    net.cell.load_state_dict(cell.state_dict())
+    return own(net.cell.to(x.device), x, d_hidden)
 
 
 def start_jax(device: str, threads: int) -> bool:

@@ -8,6 +8,7 @@ python benchmarks/cells.py --cells lstm --sizes 64x512x16x128 --peers torch,prod
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import cell_peers
 import torch
@@ -37,6 +38,7 @@ class Bench:
     layer_norm: bool
     seconds: float
     cpu_time: bool
+    release: Path | None = None
 
     @property
     def side(self) -> int:
@@ -98,6 +100,8 @@ class Bench:
         ours = cell_peers.own(*data)
         runs = {"ours": self.timed(ours)}
         runs |= {peer: self.timed(run) for peer in makers if peer in self.peers and (run := makers[peer]())}
+        if self.release:
+            runs["release"] = self.timed(cell_peers.released(self.release, *data))
         if "threads" in self.peers:
             runs |= {"one": self.timed(ours, 1), "two": self.timed(ours, 2)}
         if "training" in self.peers:
@@ -111,6 +115,7 @@ class Bench:
         # Only products count: with U forward, backward and for its gradient; with W forward and for its own.
         share = 2 * batch * length * rows * (3 * units + 2 * inputs) / times["ours"] / rate
         ratios = [f"{100 * share:.0f}" if peer == "product" else ratio(peer, times) for peer in self.peers]
+        ratios += [f"{times['release'] / times['ours']:.2f}"] if self.release else []
         return ["×".join(map(str, size)), name, f"{1e3 * times['ours']:.2f}", *ratios]
 
 
@@ -147,6 +152,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--peers", type=some_of(PEERS), default="torch,jax,reference,product,threads", help=",".join(PEERS)
     )
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, as a further peer")
     parser.add_argument("--layer-norm", action="store_true")
     parser.add_argument("--seconds", type=float, default=1.5, help="the least time to spend on each row")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
@@ -168,7 +174,13 @@ def main() -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False  # Equal precision: float32 throughout.
     bench = Bench(
-        options.device, options.threads, peers, options.layer_norm, options.seconds, options.cpu_time
+        options.device,
+        options.threads,
+        peers,
+        options.layer_norm,
+        options.seconds,
+        options.cpu_time,
+        options.release,
     )
     print(f"{hardware(options.device)}; threads: {options.threads}", flush=True)
     products, own = bench.product_times(), str(options.threads)
@@ -182,7 +194,8 @@ def main() -> None:
         end="\n\n",
     )
     rows = [bench.row(*case, times, rates[own]) for case, times in measured.items()]
-    print_table(["B×T×D×H", "cell", "ms", *(PEERS[peer] for peer in peers)], rows)
+    headings = [PEERS[peer] for peer in peers] + ["× release"] * bool(options.release)
+    print_table(["B×T×D×H", "cell", "ms", *headings], rows)
 
 
 if __name__ == "__main__":

@@ -4,14 +4,11 @@ python benchmarks/training.py [--release CHECKOUT]
 """
 
 import argparse
-import importlib
-import sys
-import types
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from cell_peers import StockNet
+from cell_peers import StockNet, released_module
 from cell_timing import best_times, hardware, print_table
 from torch import Tensor, nn
 
@@ -51,9 +48,8 @@ def by_torch(
 
 def released(checkout: Path, cell: str, batch: tuple[Tensor, Tensor]) -> Callable[[], None]:
     """The update of the first release's training loop, with its own net, kernels and loss."""
-    sys.modules.setdefault("released", types.ModuleType("released")).__path__ = [str(checkout)]
-    net = importlib.import_module("released.nets").make_net(cell, input_size=INPUTS, hidden_size=UNITS)
-    return by_torch(net, batch, importlib.import_module("released.nets.training").squared_error)
+    net = released_module(checkout, "nets").make_net(cell, input_size=INPUTS, hidden_size=UNITS)
+    return by_torch(net, batch, released_module(checkout, "nets.training").squared_error)
 
 
 def main() -> None:
