@@ -1,10 +1,11 @@
-"""The look-back from one net, against really retraining that net at eight lengths, with other seeds.
+"""The look-back from one net, against really retraining that net at eight lengths, with another seed.
 
-python benchmarks/lookback.py FOLDER [--development] [--seeds 2] [--out runs/lookback-benchmark]
+python benchmarks/lookback.py FOLDER [--development] [--out runs/lookback-benchmark]
 
 FOLDER holds the public files named in CASES; docs/lookback.md says where they come from. The other series come
 with statsmodels. The method was developed on DEVELOPMENT, and CASES were fixed before they were run. Every
-training is stored as it ends, and a second call goes on from there. Times are CPU seconds on one thread.
+training is stored as it ends, and a second call goes on from there. A third seed, at three of the lengths, gives the
+scatter of retraining itself. Times are CPU seconds on one thread.
 """
 
 import argparse
@@ -70,8 +71,8 @@ def stored(path: Path, work: Callable[[], dict]) -> dict:
     return json.loads(path.read_text())
 
 
-def measure(path: Path, target: str, horizon: int, seeds: range, out: Path) -> dict:
-    """Percentages, but for the lengths. Retraining's loss is the mean over the `seeds`."""
+def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
+    """Percentages, but for the lengths."""
     out.mkdir(exist_ok=True)
     prepared = prepare(path, LookbackSettings(target, tuple(range(1, horizon + 1)), seed=SEED))
     recipe, held_out = prepared.recipe, samples(prepared.recipe.data, prepared.reach, SEED)[1]
@@ -89,35 +90,35 @@ def measure(path: Path, target: str, horizon: int, seeds: range, out: Path) -> d
     curve = {k: loss for k, loss in zip(result["histories"], result["net"]["loss"], strict=True) if loss}
     lengths = [list(curve)[round(place)] for place in np.linspace(0, len(curve) - 1, 8)]
     advice = result["recommended"]["net"]["length"]
-    runs = {
-        k: [stored(out / f"{k} steps, seed {seed}.json", partial(retrain, k, seed)) for seed in seeds]
-        for k in (*lengths, advice)
-    }
-    losses = pd.DataFrame({k: [run["loss"] for run in both] for k, both in runs.items()})
-    means = losses.mean()
-    off = (pd.Series(curve)[lengths] / means[lengths] - 1).abs()
-    retraining = sum(run["seconds"] for k in lengths for run in runs[k]) / len(seeds)
+
+    def runs(lengths: list[int], seed: int) -> pd.DataFrame:
+        paths = {k: out / f"{k} steps, seed {seed}.json" for k in lengths}
+        return pd.DataFrame({k: stored(path, partial(retrain, k, seed)) for k, path in paths.items()}).T
+
+    first, second = runs([*lengths, advice], SEED + 1), runs(lengths[1::3], SEED + 2)
+    losses, retraining = first["loss"], first["seconds"][lengths].sum()
+    twice = next((k for k in lengths if k >= 2 * advice), lengths[-1])
+    off = (pd.Series(curve)[lengths] / losses[lengths] - 1).abs()
     return {
         "curve off": 100 * off.median(),
         "at worst": 100 * off.max(),
-        "seeds apart": 100 * (losses.diff().abs().mean() / means)[lengths].median(),
+        "seeds apart": 100 * (second["loss"] / losses - 1).abs().median(),
         "recommended": advice,
-        "best": means.idxmin(),
-        "above best": 100 * (means[advice] / means.min() - 1),
+        "best": losses.idxmin(),
+        "above best": 100 * (losses[advice] / losses.min() - 1),
+        "at twice": 100 * (losses[twice] / losses.min() - 1),
         "seconds": result["seconds"],
         "of retraining": 100 * result["seconds"] / retraining,
     }
 
 
-def main(folder: Path, development: bool, seeds: int, out: Path) -> None:
+def main(folder: Path, development: bool, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     rows = {}
     for name, target, horizon in DEVELOPMENT if development else CASES:
         label = f"{Path(name).stem} {target} {horizon}"
         with repeatable():
-            rows[label] = measure(
-                source(name, folder, out), target, horizon, range(SEED + 1, SEED + 1 + seeds), out / label
-            )
+            rows[label] = measure(source(name, folder, out), target, horizon, out / label)
         print(label, {key: round(float(value), 1) for key, value in rows[label].items()}, flush=True)
     table = pd.DataFrame(rows).T
     print(table.round(1).to_string(), table.median().round(1).to_string(), sep="\n\nMedians:\n")
@@ -132,6 +133,5 @@ if __name__ == "__main__":
     parser.add_argument(
         "--development", action="store_true", help="run the cases that the method was tuned on"
     )
-    parser.add_argument("--seeds", type=int, default=2, help="how often to retrain at each length")
     parser.add_argument("--out", type=Path, default=Path("runs/lookback-benchmark"))
     main(**vars(parser.parse_args()))

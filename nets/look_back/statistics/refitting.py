@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....base.types import Array
-from .windows import WindowSample
+from .windows import LOSSES, WindowSample
 
 _MOST_COMPONENTS = 8
 _WINDOWS_PER_COMPONENT = 150
 _FEATURES = 128
 _PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, np.inf)
 _FIT_SHARE = 0.8
+_HARM = 1.03
 
 
 def components(fitted: Array, held_out: Array) -> tuple[Array, Array]:
@@ -22,19 +23,29 @@ def components(fitted: Array, held_out: Array) -> tuple[Array, Array]:
     centre = fitted.mean(axis=0)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(fitted.T, bias=True)))
     most = int(np.clip(len(fitted) // _WINDOWS_PER_COMPONENT, 1, _MOST_COMPONENTS))
-    kept = np.flatnonzero(variances > 1e-12 * np.square(fitted).mean())[-most:]
+    kept = np.flatnonzero(variances > 1e-12 * np.square(fitted).mean())[::-1][:most]
     whiten = axes[:, kept] / np.sqrt(variances[kept])
     first, second = (np.column_stack([np.ones(len(f)), (f - centre) @ whiten]) for f in (fitted, held_out))
     return first, second
 
 
 def recalibrated(train: WindowSample, fitted: Array, held_out: Array, loss: str) -> Array:
-    """The `held_out` forecasts after the affine map that best takes those `fitted` on `train` to its targets."""
+    """The `held_out` forecasts after the affine map that best takes those `fitted` on `train` to its targets.
+
+    Under a trend, a map of the weaker components extrapolates badly, and least squares can do harm under another
+    loss. So it gets as many components as do no clear harm on the last fifth of `train`, if fitted to the rest.
+    """
     first, second = components(fitted, held_out)
-    weights = first.T @ (train.targets - fitted) / len(train)
-    # Least squares can do harm under another loss.
-    helps = train.losses(fitted + first @ weights, loss).mean() < train.losses(fitted, loss).mean()
-    return held_out + second @ weights if helps else held_out
+    errors, cut = train.targets - fitted, int(_FIT_SHARE * len(train))
+    gram, cross = first[:cut].T @ first[:cut], first[:cut].T @ errors[:cut]
+
+    def trial(size: int) -> float:
+        weights = np.linalg.lstsq(gram[:size, :size], cross[:size])[0]
+        return LOSSES[loss](errors[cut:] - first[cut:, :size] @ weights).mean()
+
+    trials = np.array([trial(size) for size in range(first.shape[1] + 1)])
+    size = np.flatnonzero(trials <= _HARM * trials.min())[-1]
+    return held_out + second[:, :size] @ (first[:, :size].T @ errors / len(train))
 
 
 def beyond_the_backcast(
