@@ -1,12 +1,14 @@
 """The planted dependency y_t = c·z_{t-ℓ} + noise, on Gaussian inputs or on the user's own."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data import DataLoader, Dataset
 
 from ...base import streams
 from ...base.types import Array
@@ -153,7 +155,7 @@ def backward_innovation(inputs: Floats, lag: int) -> Floats:
 
 def own_inputs(inputs: Any) -> Floats:
     """The user's sequences as (sequences, time, channels). Of a loader's batches, the targets are ignored."""
-    streamed = isinstance(inputs, torch.utils.data.DataLoader | torch.utils.data.Dataset)
+    streamed = isinstance(inputs, DataLoader | Dataset)
     if not streamed and getattr(inputs, "ndim", 3) != 3:
         raise ValueError(
             f"inputs must be (sequences, time, channels), got the shape {tuple(inputs.shape)}: give a single "
@@ -161,16 +163,22 @@ def own_inputs(inputs: Any) -> Floats:
         )
     with random_state_kept():
         if streamed:
-            loader = inputs if isinstance(inputs, torch.utils.data.DataLoader) else None
-            batches = loader or torch.utils.data.DataLoader(inputs, batch_size=256)
-            inputs = [row for each in batches for row in (each if torch.is_tensor(each) else each[0])]
-        if not hasattr(inputs, "__len__"):
+            loader = inputs if isinstance(inputs, DataLoader) else DataLoader(inputs, batch_size=256)
+            sequences = Sequences(list(map(_with_targets, loader)), None, None, batch_first=True, seed=0)
+        elif hasattr(inputs, "__len__"):
+            sequences = Sequences(inputs, np.zeros(len(inputs)), None, batch_first=True, seed=0)
+        else:
             raise ValueError(f"inputs must be an array of sequences, got a {type(inputs).__name__}")
-        sequences = Sequences(inputs, np.zeros(len(inputs)), None, batch_first=True, seed=0)
-        (whole,) = sequences.batches(len(inputs), per_step=False)
+        (whole,) = sequences.batches(sys.maxsize, per_step=False)
     if whole.inputs.ndim != 3 or whole.lengths.min() != whole.lengths.max():
         raise ValueError(
             "inputs must be sequences (time, channels) of one length: cut them to the same length, and embed tokens"
         )
     check_disjoint([whole])
     return whole.inputs.float().numpy()
+
+
+def _with_targets(batch: Any) -> Any:
+    """A batch of inputs alone gets made-up targets, so that it is read like any other."""
+    alone = batch[0] if isinstance(batch, list | tuple) and len(batch) == 1 else batch
+    return (alone, np.zeros(len(alone))) if torch.is_tensor(alone) else batch

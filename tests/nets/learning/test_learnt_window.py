@@ -200,9 +200,10 @@ def test_a_lag_that_later_steps_reveal_nonlinearly_is_not_learnt():
     assert result.window().status == "none" and "inferred the dependency" in result.notes[0]
 
 
-def test_a_loader_gives_the_same_as_its_array():
+@pytest.mark.parametrize("item", [lambda x: x, lambda x: (x, x), lambda x: {"x": x, "y": x[0]}])
+def test_a_loader_gives_the_same_as_its_array(item):
     inputs = torch.from_numpy(correlated("autoregressive"))
-    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(inputs, inputs), batch_size=50)
+    loader = torch.utils.data.DataLoader(list(map(item, inputs)), batch_size=50)
     assert measure(lambda seed: Filter(2), inputs=loader) == measure(lambda seed: Filter(2), inputs=inputs)
 
 
