@@ -32,7 +32,7 @@ with style.context():
     tops = []
     for ax, (alpha, title) in zip(axes, ALPHAS.items(), strict=True):
         request = Request([], ["gru", "lstm"], SIZES, RECIPE, LearningSettings(length=96, noise_alpha=alpha))
-        where = {"out": options.out / f"alpha-{alpha}", "device": None, "workers": 1, "scheduler": None}
+        where = {"out": options.out / f"alpha-{alpha}", "device": None, "workers": None, "scheduler": None}
         result, audits, _ = report.read(learn(request, **where, progress=silent, announce=print).summary)
         figures.plot_learnt(result, ax, audits=audits)
         tops.append(ax.get_ylim()[1])
