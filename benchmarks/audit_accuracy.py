@@ -4,6 +4,8 @@ learnwindow run quick --seeds 7001,7002,7003,7004,7005 --out runs/five
 python benchmarks/audit_accuracy.py prediction runs/five
 python benchmarks/audit_accuracy.py inputs [file.csv:column ...]
 python benchmarks/audit_accuracy.py leaky
+python benchmarks/audit_accuracy.py series file.csv:target[,column ...] ...
+python benchmarks/audit_accuracy.py phases file.csv:column
 python benchmarks/audit_accuracy.py sliding
 """
 
@@ -12,6 +14,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -111,22 +114,71 @@ def synthetic(rng: np.random.Generator) -> dict[str, np.ndarray]:
     }
 
 
+def read(source: str) -> torch.Tensor:
+    """The standardised columns of ``file.csv:first,second``, as (rows, columns)."""
+    path, columns = source.rsplit(":", 1)
+    values = pd.read_csv(path)[columns.split(",")].ffill().dropna().to_numpy()
+    return torch.tensor((values - values.mean(0)) / values.std(0)).float()
+
+
 def real(sources: list[str]) -> Iterator[tuple[str, np.ndarray]]:
     """Windows of a column that start every 24 rows, so that hourly ones are in phase."""
     for source in sources:
-        path, column = source.rsplit(":", 1)
-        values = pd.to_numeric(pd.read_csv(path)[column], errors="coerce").ffill().dropna().to_numpy()
-        values = (values - values.mean()) / values.std()
-        yield source.rsplit("/", 1)[-1], np.lib.stride_tricks.sliding_window_view(values, STEPS + 1)[::STEPS]
+        yield Path(source).name, read(source)[:, 0].unfold(0, STEPS + 1, STEPS).numpy()
+
+
+def cut(values: torch.Tensor, length: int, stride: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Windows, and the first column one row ahead."""
+    windows = values.unfold(0, length + 1, stride).mT
+    return windows[:, :-1], windows[:, 1:, :1]
+
+
+def forecaster(values: torch.Tensor, length: int) -> Callable[..., records.AuditResult]:
+    """The audit of a GRU of 16 units after 300 updates."""
+    torch.manual_seed(0)
+    net, (x, y) = nets.make_net("gru", input_size=values.shape[1], hidden_size=16), cut(values, length, 1)
+    optimizer = torch.optim.Adam(net.parameters(), 1e-2)
+    for rows in torch.randint(len(x), (300, 16)):
+        optimizer.zero_grad()
+        (net(x[rows]) - y[rows]).square().mean().backward()
+        optimizer.step()
+    return partial(nets.audit, net, optimizer=optimizer, truncation=False)
+
+
+def series(*sources: str) -> None:
+    """The answers from little data, in windows of 96 rows."""
+    for source in sources:
+        values = read(source)
+        audit, (x, y) = forecaster(values, 96), cut(values, 96, 96)
+        for name, data in {
+            "disjoint": (x, y),
+            "sliding": cut(values, 96, 1),
+            "first 24": (x[:24], y[:24]),
+        }.items():
+            result = audit(*data)
+            window = result.window()
+            print(
+                f"{Path(source).name[:28]:30}{name:9}{len(data[0]):7,} worth {result.sequences:4}: {window.lag} "
+                f"({window.low} to {window.high}, {window.status})"
+            )
+
+
+def phases(source: str) -> None:
+    """What lag 8 takes in hourly windows that keep one phase of the day, and in those that go round it."""
+    values = read(source)
+    audit = forecaster(values, 48)
+    for length, start in ((24, 0), (24, 6), (24, 12), (24, 18), (23, 0), (25, 0)):
+        need = audit(*cut(values[start:], length, length), max_lag=12).sequences_needed(8)
+        print(f"windows of {length} from row {start:2}: {need}")
 
 
 def inputs(*sources: str) -> None:
     """The longest window of any kind, at any N up to 1e5, in forecasts of the next step."""
-    print(f"{'':40}{'no memory':>10}{f'{TAPS} taps':>8}{'GRU':>6}")
-    for name, series in (*synthetic(np.random.default_rng(SEED)).items(), *real(list(sources))):
+    print(f"{'':40}{'no memory':>10}{f'{TAPS} taps':>8}{'GRU':>6}{'its lag 1 takes':>17}")
+    for name, values in (*synthetic(np.random.default_rng(SEED)).items(), *real(list(sources))):
         torch.manual_seed(SEED)
-        tokens = series.dtype.kind == "i"
-        x = torch.tensor(series) if tokens else torch.tensor(np.atleast_3d(series)).float()
+        tokens = values.dtype.kind == "i"
+        x = torch.tensor(values) if tokens else torch.tensor(np.atleast_3d(values)).float()
         y = torch.randn(*x.shape, 1) if tokens else x[..., :1]
         channels = 4 if tokens else x.shape[2]
         gru = nets.make_net("gru", input_size=channels, hidden_size=8)
@@ -136,9 +188,11 @@ def inputs(*sources: str) -> None:
         )
         longest = []
         for model in models:
-            found = nets.audit(model, x[:, :-1], y[:, 1:], max_lag=MAX_LAG, n=SIZES, truncation=False).windows
+            result = nets.audit(model, x[:, :-1], y[:, 1:], max_lag=MAX_LAG, n=SIZES, truncation=False)
+            found = result.windows
             longest.append(max(row.lag or 0 for row in (*found.measured, *found.predicted)))
-        print(f"{name:40}{longest[0]:10}{longest[1]:8}{longest[2]:6}", flush=True)
+        need = result.sequences_needed(1).n
+        print(f"{name:40}{longest[0]:10}{longest[1]:8}{longest[2]:6}{need!s:>17}", flush=True)
 
 
 def leaky(audits: int = 100) -> None:
@@ -186,8 +240,8 @@ def sliding() -> None:
         worths, means, variances = [], [], []
         for seed in range(SEED, SEED + 400):
             x, e = np.random.default_rng(seed).normal(size=(2, rows))
-            series = torch.tensor(np.stack([x, signal.lfilter([1], [1, -memory], e)])).float()
-            x, e = series.unfold(1, steps, 1)[..., None]
+            pair = torch.tensor(np.stack([x, signal.lfilter([1], [1, -memory], e)])).float()
+            x, e = pair.unfold(1, steps, 1)[..., None]
             y = torch.full_like(e, torch.nan)
             y[:, scored] = e[:, scored]
             with torch.no_grad():
@@ -201,4 +255,5 @@ def sliding() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    {check.__name__: check for check in (prediction, inputs, leaky, sliding)}[sys.argv[1]](*sys.argv[2:])
+    checks = (prediction, inputs, leaky, series, phases, sliding)
+    {check.__name__: check for check in checks}[sys.argv[1]](*sys.argv[2:])

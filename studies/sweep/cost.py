@@ -18,7 +18,7 @@ from .sources import TaskSource
 
 # The time of other work on a sequence, in units of one forward and backward pass over it.
 _VALIDATION_PASSES = 0.4
-_AUDIT_PASSES, _AUDIT_PASSES_PER_LAG = 8.0, 1.0
+_AUDIT_PASSES, _AUDIT_PASSES_PER_LAG = 4.0, 0.6
 _AUDIT_SECONDS = 1.0  # Resampling and fits, whatever the size of the net.
 _DEFAULT_LAGS = 24
 _TIMED_INPUTS = 2**14  # The most time steps in a timed batch on the CPU, which keeps the timing short.

@@ -1,4 +1,5 @@
 import dataclasses
+import math
 import subprocess
 import sys
 
@@ -89,7 +90,8 @@ def test_paired_probes_are_drawn_with_their_check_and_their_floor(make_result, a
 
 
 def test_required_sequences_lie_on_the_law(make_result, ax):
-    figures.plot_required(make_result(), ax)
+    """At this error rate one sequence just detects Δ/σ = 4."""
+    figures.plot_required(make_result(error=math.erfc(1) / 2), ax)
     for gid in ("measured", "from_signal", "law"):
         signal, n = drawn(ax, gid)[0].T
         np.testing.assert_allclose(n, (4 / signal) ** 2)

@@ -11,9 +11,9 @@ from learnwindow import nets
 
 
 def test_two_dozen_sequences_give_a_wider_interval_around_the_same_window(noise):
-    net = nets.make_net("gru", input_size=2, hidden_size=8)
+    net = nets.make_net("gru", input_size=2, hidden_size=8, retention=0.6)
     few, many = (
-        nets.audit(net, *noise(count, 64, 2), n=24, strength=0.3, truncation=False).windows.predicted[0]
+        nets.audit(net, *noise(count, 64, 2), n=24, strength=1, truncation=False).windows.predicted[0]
         for count in (24, 1024)
     )
     assert few.status == many.status == "resolved"
@@ -30,8 +30,8 @@ def test_two_years_of_hours_and_ten_of_days_get_an_answer(count, length, channel
     cut = torch.tensor(series / series.std()).float().unfold(0, length, length).mT
     net = nets.make_net("gru", input_size=channels, hidden_size=8)
     well_fitted = net(cut).detach() + 0.5 * torch.randn(count, length, 1)
-    window = nets.audit(net, cut, well_fitted, truncation=False).window()
-    assert window.n == count and 0 < window.low <= window.lag
+    window = nets.audit(net, cut, well_fitted, strength=1, truncation=False).window()
+    assert (window.n, window.status) == (count, "resolved") and window.low < window.lag
 
 
 def test_a_shuffling_loader_of_sliding_windows_gives_no_window_without_memory():

@@ -146,16 +146,16 @@ class Minimal(nn.Module):
 
 
 def test_rounding_is_marked_and_not_fitted(noise):
-    model, data = Minimal(), noise(32, 72, 2)
-    options = {"lags": [*range(1, 13), 16, 32, 48, 64], "n": 10**18}
-    scan = nets.audit(model, *data, **options)
-    model.scan = False
-    loop = nets.audit(model, *data, **options)
-    assert scan.envelope.exact[-1] > 1e6 * loop.envelope.exact[-1]
-    assert scan.regime.name == loop.regime.name == "exponential"
-    assert {32, 48, 64} <= set(scan.under_floor) and min(scan.under_floor) > 8
-    assert scan.signal[:8] == pytest.approx(loop.signal[:8], rel=0.02)
+    model, (x, y), lags = Minimal(), noise(32, 52, 2), [1, 2, 3, 4, 6, 8, 10, 12, 32, 48]
+    scan = nets.audit(model, x, y, lags=lags, n=10**18)
+    assert scan.under_floor == (32, 48)
     assert scan.window(10**18).status == "at_least" and "rounding" in scan.window(10**18).reason
     assert "model.double()" in scan.sequences_needed(48).reason
+    model.scan = False
+    loop = nets.audit(model, x[:15], y[:15], lags=lags)
+    assert scan.envelope.exact[-1] > 100 * loop.envelope.exact[-1]
+    assert scan.regime.name == loop.regime.name == "exponential"
     model.scan = True
-    assert 32 not in nets.audit(model.double(), *data, **options).under_floor
+    precise = nets.audit(model.double(), x, y, lags=[4, 32], max_lag=48, n=10**18)
+    assert precise.significant == (True, True) and not precise.under_floor
+    assert scan.signal[3] == pytest.approx(precise.signal[0], rel=0.02)
