@@ -96,7 +96,7 @@ def run_study(
     name
         Such as ``paper`` or ``memory``; ``learnwindow study --help`` lists them all.
     size
-        ``smoke`` (seconds), ``quick`` (minutes) or ``full``; for ``paper`` also ``laptop`` (under an hour).
+        ``smoke`` (seconds), ``quick`` (minutes) or ``full``; for ``paper`` also ``laptop`` (hours).
     out
         The folder to write; by default one under ``runs/``.
     seed

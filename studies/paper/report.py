@@ -45,13 +45,14 @@ def write(
 ) -> None:
     twice = [claim for claim in claims if isinstance(claim, PaperClaim)]
     answer = [_answer(twice)] if twice else [tally_sentence(claims), _SUPERSEDED]
-    parts = [tables.parts(results)] if twice else []
+    verdicts = Section("The paper's claims", tables=[tables.claims(twice), tables.parts(results)])
     sections = [
-        Section("The paper's claims", tables=[tables.claims(twice)]) if twice else claims_section(claims),
+        verdicts if twice else claims_section(claims),
         Section(
             "How they were judged",
             _INSTRUMENTS if twice else (),
-            tables=[*parts, tables.verdicts(results), tables.checks(results), tables.readings(results)],
+            tables=[tables.verdicts(results), tables.checks(results), tables.readings(results)],
+            notes=[f"Claim {number}: {claim.criterion}" for number, claim in enumerate(twice, 1)],
         ),
         *(_cells(results, setup) for setup in results.setups),
         _tails(results),
@@ -73,7 +74,7 @@ def _answer(claims: Sequence[PaperClaim]) -> str:
         return "; ".join(groups)
 
     return (
-        f"By the author's instrument under his settings, {sorted_out([claim.reproduces for claim in claims])}. "
+        f"At this size and by the author's instrument, {sorted_out([claim.reproduces for claim in claims])}. "
         f"By the exact derivative and a planted dependency, {sorted_out([claim.carries_over for claim in claims])}."
     )
 

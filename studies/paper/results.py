@@ -181,7 +181,7 @@ class Reading:
     `shape` is ``exponential`` or ``polynomial``, whichever has the larger `r2`, or None if `envelope` doesn't decay.
     `decay_length` is the lag over which the fitted exponential falls by e, and `spread` the standard deviation
     of ln τ over the units. `windows` has a row for each sample size, the last for the one that claims compare,
-    and ends at `max_lag`. `alphas` are the tail indices of the single lags, where the instrument has such.
+    and ends at `max_lag`.
     """
 
     instrument: str
@@ -200,7 +200,6 @@ class Reading:
     max_lag: int | None = None
     r2: dict[str, float] = field(default_factory=dict)
     time_scales: Series = ()
-    alphas: Series = ()
     explained: float | None = None
 
 

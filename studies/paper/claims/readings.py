@@ -31,7 +31,6 @@ def read(run: CellRun) -> list[Reading]:
         replace(
             paper,
             alpha=statistic.median_alpha,
-            alphas=statistic.alphas,
             windows=tuple(map(statistic.window, SETUPS[run.setup].estimator.sizes)),
             max_lag=statistic.lags[-1],
             scaling=fit_scaling(his.values, statistic.required(), statistic.median_alpha or 1),

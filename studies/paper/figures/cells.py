@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from ....base.cells import PAPER_CELLS
 from ....base.types import Array
@@ -161,6 +162,7 @@ def scaling(readings: Sequence[Reading]) -> Figure:
         for axis, set_scale in ((ax.xaxis, ax.set_xscale), (ax.yaxis, ax.set_yscale)):
             if np.ptp(axis.get_data_interval()) > 50:  # One extreme net would squeeze the others into a line.
                 set_scale("symlog", linthresh=10, linscale=1.25)
+                axis.set_major_locator(FixedLocator([-1000, -100, -30, -10, 0, 10, 30, 100, 1000]))
                 axis.set_major_formatter("{x:g}")
         ends = np.clip(ax.get_ylim(), -10, 10)
         ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--", scaley=False)

@@ -28,7 +28,8 @@ def cell_legend(
     figure: Figure, *, bounds: bool = False, more: dict[str, dict[str, Any]] | None = None
 ) -> None:
     bound = {"lower bound": marks.dots(style.INK, "^")} if bounds else {}
-    layout.legend(figure, entries(style.CELLS[cell] for cell in PAPER_CELLS) | bound | (more or {}))
+    keys = entries(style.CELLS[cell] for cell in PAPER_CELLS) | bound | (more or {})
+    layout.legend(figure, keys, ncols=len(keys) if len(keys) < 8 else 4)
 
 
 def window_curve(

@@ -16,9 +16,8 @@ def claims(judged: Sequence[PaperClaim]) -> ReportTable:
     frame = pd.DataFrame(map(asdict, judged), columns=columns).rename(
         columns={"carries_over": "carries over"}
     )
-    return ReportTable(
-        "claims", frame, "Both verdicts are computed from this run, by the criterion in their row."
-    )
+    caption = "Both verdicts are computed from this run. A claim fails if any of its parts does."
+    return ReportTable("claims", frame, caption, unshown=["criterion"])
 
 
 def verdicts(results: Results) -> ReportTable:
