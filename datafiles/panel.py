@@ -90,7 +90,11 @@ def _separating(table: Table, labels: Sequence[str], named: list[str], clock: Cl
 
 
 def _codes(table: Table, name: str) -> np.ndarray:
-    return table.cells[name].dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+    """Labels that differ only in their spaces, as after pasting, get one code."""
+    encoded = table.cells[name].dictionary_encode(null_encoding="encode")
+    labels = [" ".join(str(label).split()) for label in encoded.dictionary.to_pylist()]
+    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return np.array([codes[label] for label in labels], dtype=np.int64)[encoded.indices.to_numpy()]
 
 
 def _joined(columns: list[np.ndarray]) -> np.ndarray:

@@ -11,6 +11,10 @@ _DAY = 86_400.0
 _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _BASELINES = {"mean": "the mean", "last": "the last value", "seasonal": "the value a season ago"}
 _NAMED = 3
+_UNVERIFIED = (
+    "A net that is retrained often does a few percent better with twice the recommended length or more. Where that "
+    "matters, retrain at both (--verify)."
+)
 
 
 @dataclass(frozen=True)
@@ -192,6 +196,8 @@ def findings(result: LookbackResult) -> list[str]:
         )
     if result.retrained is not None:
         lines.append(_verified(result, result.retrained))
+    elif result.recommended.net.length < result.model_length:
+        lines.append(_UNVERIFIED)
     return lines
 
 

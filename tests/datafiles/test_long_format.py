@@ -56,6 +56,11 @@ def test_series_are_found_sorted_and_given_their_gaps(read, frame, panel):
     np.testing.assert_array_equal(np.concatenate(series), frame.y.mask(frame.index.isin([50, 51])))
 
 
+def test_a_pasted_space_does_not_make_another_series(read, frame, panel):
+    pasted = frame.assign(unique_id=frame.unique_id.mask(frame.index == 3, "item\N{NO-BREAK SPACE}0"))
+    np.testing.assert_array_equal(read(pasted).starts, panel.starts)
+
+
 def test_several_columns_may_name_the_series(read, frame, panel):
     split = frame.assign(shop=frame.y // 2000, kind=frame.y // 1000 % 2).drop(columns="unique_id")
     np.testing.assert_array_equal(read(split, ids=["shop", "kind"]).values, panel.values)
