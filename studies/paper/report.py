@@ -45,9 +45,10 @@ def write(
 ) -> None:
     twice = [claim for claim in claims if isinstance(claim, PaperClaim)]
     answer = [_answer(twice)] if twice else [tally_sentence(claims), _SUPERSEDED]
-    verdicts = Section("The paper's claims", tables=[tables.claims(twice), tables.parts(results)])
     sections = [
-        verdicts if twice else claims_section(claims),
+        Section("The paper's claims", tables=[tables.claims(twice), tables.parts(results)])
+        if twice
+        else claims_section(claims),
         Section(
             "How they were judged",
             _INSTRUMENTS if twice else (),
