@@ -26,7 +26,7 @@ NAMES = {
     "predicted_paper": "predicted, paper's envelope",
 }
 _PAIRED_NAMES = NAMES | {
-    "from_signal": "predicted, too large to measure",
+    "from_signal": "predicted, not measured",
     "predicted": "predicted, nothing fitted",
 }
 

@@ -95,7 +95,11 @@ def plot_required(
         if needs:
             style.log_axis(ax, "x")
             marks.log_range(ax, needs)
-            ax.set_xlim(ax.get_xlim())
+            low, high = ax.get_xlim()
+            if high > 1e12 * low and low < 1e-6 < 1 < high:
+                # An envelope that falls by dozens of decades would press the other models into one line.
+                low, high = 1e-6, min(high, 1e3)
+            ax.set_xlim(low, high)
             _laws(ax, keys, groups, kind)
         else:
             style.say(ax, "no lag has both a signal\nand a prediction")
@@ -175,6 +179,8 @@ def _needs(ax: Axes, keys: marks.Keys, result: AuditResult, look: style.Look, ki
         return []
     measured = style.positive(result.required.measured)
     estimated = np.where(np.isnan(measured), style.positive(result.required.from_signal), np.nan)
+    if kind == "predicted" and result.method == "paired" and np.isfinite(measured).any():
+        estimated[:] = np.nan  # These lie on the line by their definition.
     drawn: list[float] = []
     for source, needed in (("measured", measured), ("from_signal", estimated)):
         known, hollow = np.isfinite(needed * expected), source != "measured"
