@@ -11,7 +11,7 @@ test: lint types
 	$(BIN)/pytest -n 2 --dist loadfile
 
 gallery: demo
-	cp $(foreach name,windows envelopes regimes,runs/quick/figures/$(name).png) figures/gallery/
+	cp $(foreach name,windows signal envelopes regimes,runs/quick/figures/$(name).png) figures/gallery/
 	$(BIN)/python benchmarks/learning_overlay.py figures/gallery/learnt.png
 
 bench: .venv/installed-bench
