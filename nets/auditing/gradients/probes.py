@@ -109,7 +109,7 @@ class Prober:
                     jitter = pairs.passes.projected(pairs.jittered(), chosen) - before
                     least = _JITTER * torch.finfo(setup.adapter.dtype).eps * np.abs(before).mean(0)
                     sums.floor[active] = np.maximum(np.abs(jitter).mean(0), least)
-                for column, row in enumerate(active):
+                for column, row in enumerate(active.tolist()):
                     other, d, weights = pairs.changed(int(lags[row]))
                     after = pairs.passes.projected(other, [directions[row]])[:, 0]
                     sums.add(row, pairs.batch.index.numpy(), (after - before[:, column]) / d, weights)

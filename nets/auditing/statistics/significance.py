@@ -170,5 +170,5 @@ def _planted_signal(shift: Array) -> PairedSignal:
     count, lag_count = shift.shape
     error = shift.std(0, ddof=1) / np.sqrt(count)
     return PairedSignal(
-        shift.mean(0), error, np.full(lag_count, count - 1), np.zeros(lag_count), ~shift.any(0)
+        shift.mean(0), error, np.full(lag_count, count - 1), np.zeros(lag_count), np.asarray(~shift.any(0))
     )

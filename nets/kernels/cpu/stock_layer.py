@@ -83,7 +83,7 @@ class _Run:
             tape, self.arranged, d_states, d_x=d_x, d_initial=d_initial, steering=self.steering
         )
         pairs = zip(found + found[2:], 2 * self.rows, strict=False)
-        d_weights = [whole.index_select(0, rows) for whole, rows in pairs]
+        d_weights: Derivatives = [whole.index_select(0, rows) for whole, rows in pairs]
         every = d_x, *(d_initial or [None] * parts), *(d_weights or [None] * 4)
         return tuple(each if wanted else None for each, wanted in zip(every, needed, strict=False))
 
