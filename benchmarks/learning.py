@@ -27,6 +27,8 @@ from learnwindow.nets.learning.training import train_lag
 from learnwindow.records import LearntWindows
 from learnwindow.records.learning import LEARNT, LagRun
 
+SEEDS = (7001, 7002, 7003)
+
 
 def stored(name: str, compute: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     path = options.out / f"{name}.json"
@@ -167,27 +169,30 @@ def plain() -> None:
         ours = LearntWindows.from_dict(stored(f"ours-{place}", trial.window)).window()
         theirs = [
             stored(f"plain-{place}-{seed}", plain_window, trial.build, seed, **_plain_options(trial))[0]
-            for seed in (7001, 7002, 7003)
+            for seed in SEEDS
         ]
         print(f"{trial}\n  ours {ours.bounded.text()}, plain {median(theirs)} {sorted(theirs)}", flush=True)
 
 
 def gates() -> None:
-    """The verdict on lag 50 against training there, with one output after 52 steps."""
+    """The verdict on lag 50 against the median of three trainings there, with one output after 52 steps."""
     trial = Case(units=16, rate=1e-2, n=4096, steps=720, length=52, noise=0.1, seed=7001)
     for layer in STOCK:
         for bias in (0, 3, 5):
             build = lambda seed, layer=layer, bias=bias: LastStep(layer, trial.units, bias)  # noqa: E731
             settings = _plain_options(trial)
-            share = stored(f"trained-{layer}-{bias}", best_share, build, 50, 7001, **settings)
+            shares = [
+                stored(f"trained-{layer}-{bias}-{seed}", best_share, build, 50, seed, **settings)
+                for seed in SEEDS
+            ]
             del settings["rate"]
-            settings |= {"optimizer": trial.optimizer, "seed": trial.seed, "repeats": 1}
+            settings |= {"optimizer": trial.optimizer, "seed": trial.seed}
             result = LearntWindows.from_dict(
                 stored(f"verdict-{layer}-{bias}", nets.learnt_window, build, **settings)
             )
             print(
                 f"{layer}, bias {bias}: window {result.window().lag}, held from {result.window().held_from}; "
-                f"learns 50: {result.learns(50)}; trained there: {share >= LEARNT} ({share:.2f})",
+                f"learns 50: {result.learns(50)}; trained there: {median(shares) >= LEARNT} {np.round(shares, 2)}",
                 flush=True,
             )
 
