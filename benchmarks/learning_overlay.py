@@ -53,4 +53,4 @@ with style.context():
                         f"  {name}: {np.polyfit(*np.transpose(points), 1)[0]:.1f} steps for each doubling of N"
                     )
     layout.legend(figure)
-    figure.savefig(options.picture)
+    figure.savefig(options.picture, dpi=200)
