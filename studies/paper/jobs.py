@@ -118,6 +118,7 @@ def measure_tails(settings: TailSettings, context: JobContext) -> JobResult:
         ):
             signal, margins = _margins(trial, evidence, stream.lags, sizes, heavy=alpha < 2 and not clipped)
             windows = tuple(each.window(size) for each, size in zip(margins, sizes, strict=True))
+            assert signal.noise.tail is not None  # A recurrent net has a direction at every lag.
             cases.append(
                 NoiseCase(alpha, clipped, signal.noise.tail, _growth_exponent(margins, sizes), windows)
             )

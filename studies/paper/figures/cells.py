@@ -1,6 +1,7 @@
 """The paper's figures from one set-up's nets, each beside what the audit sees: claims 1 to 7."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ _ENVELOPES = {
     "planted": "Planted signal",
 }
 _LAWS = {"exponential": "Exponential fits", "polynomial": "Power-law fits", "tempered": "Tempered fits"}
-_FIT = {"linewidth": 0.8, "linestyle": (0, (4, 2))}
+_FIT: dict[str, Any] = {"linewidth": 0.8, "linestyle": (0, (4, 2))}
 _DECAY = "Decay length (steps)"
 _ALPHA = "Tail index $\\alpha$"
 _DECADES = 7
@@ -59,7 +60,7 @@ def _relative(seeds: Sequence[Reading]) -> tuple[Array, Array]:
 def _envelope(ax: Axes, lags: Array, seeds: Array, look: style.Look, law: str) -> None:
     mean = np.exp(np.log(seeds).mean(0))
     ax.fill_between(lags, seeds.min(0), seeds.max(0), color=look.colour, alpha=0.15, linewidth=0)
-    dots = marks.dots(look.colour, look.marker, size=4) | {"linestyle": "-"}
+    dots: dict[str, Any] = marks.dots(look.colour, look.marker, size=4) | {"linestyle": "-"}
     ax.plot(lags, mean, linewidth=1.2, markevery=0.25, **dots)
     ax.plot(lags, fit_laws(lags, mean)[law].fitted, color=look.colour, **_FIT)
 
@@ -91,8 +92,10 @@ def spectra(readings: Sequence[Reading]) -> Figure:
         )
         above.set(xlabel="Time scale $\\tau$ (steps)", ylabel="Share at least as slow")
         decay.set(xlabel="Standard deviation of $\\ln\\tau$", ylabel=_DECAY)
-    for ax, which in zip(grid[0], ("x", "xy", "y"), strict=True):
-        style.log_axis(ax, which)
+    style.log_axis(grid[0, 0], "x")
+    style.log_axis(grid[0, 1], "xy")
+    style.log_axis(grid[0, 2], "y")
+    for ax in grid[0]:
         ax.tick_params(labelbottom=True)
     cell_legend(figure)
     return figure
