@@ -62,8 +62,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Find how far back your model's gradient detects a dependency, and where to truncate it."""
-    from ..records.audit.result import AuditResult
-    from ..records.audit.wording import as_text, bullet
+    from ..records.audit.result import AuditResult, as_text, bullet
     from ..studies.audit.study import Settings, audit_files
 
     settings = Settings(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...records.audit import wording
 from ...records.audit.aggregate import prediction_errors, windows_over_seeds
 from ...records.audit.parts import WINDOW_KINDS
 from ...records.audit.result import AuditResult
+from ...records.audit.result import table as window_rows
 from ...records.storage.writing import plain
 from ..audit.signals import PREDICTIONS
 from ..core.style import cell_name
@@ -31,7 +31,7 @@ def frame(rows: Iterable[Row]) -> pd.DataFrame:
 
 def by_size(result: AuditResult) -> ReportTable:
     """The table that a result prints."""
-    headings, *rows = wording.table(result)
+    headings, *rows = window_rows(result)
     caption = f"The window in steps, with its {result.confidence:.0%} interval."
     return ReportTable("window", pd.DataFrame(rows, columns=headings), caption)
 

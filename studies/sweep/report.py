@@ -23,8 +23,7 @@ from ...figures.report.audit_sections import (
 )
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.aggregate import windows_over_seeds
-from ...records.audit.result import AuditResult
-from ...records.audit.wording import CAVEAT, conditions
+from ...records.audit.result import CAVEAT, AuditResult, conditions
 from ...records.storage.documents import parse
 from .answer import answer, at, best_size
 from .figures import plot_learning, plot_settings
