@@ -98,7 +98,7 @@ def fitted_lags(ax: Axes, keys: Keys, results: Sequence[AuditResult], *, upright
 def rounding(ax: Axes, keys: Keys, result: AuditResult, look: style.Look) -> None:
     """Tick the lags whose signal is under the floor of rounding, along the lower edge."""
     if lags := result.under_floor:
-        options = {"marker": "|", "markersize": 7, "linestyle": "none"}
+        options: dict[str, Any] = {"marker": "|", "markersize": 7, "linestyle": "none"}
         edge = ax.get_xaxis_transform()
         ax.plot(lags, [0.025] * len(lags), transform=edge, color=look.colour, gid="under floor", **options)
         keys.line("signal lost in rounding", **options)

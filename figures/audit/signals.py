@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -162,7 +162,7 @@ def _planted_signal(ax: Axes, keys: marks.Keys, result: AuditResult) -> None:
         return
     ratio = style.positive(style.floats(result.planted_signal) / style.positive(result.noise_scale))
     if np.isfinite(ratio).any():
-        options = {
+        options: dict[str, Any] = {
             "marker": "o",
             "markersize": 6.5,
             "markeredgewidth": 0.5,

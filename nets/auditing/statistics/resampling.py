@@ -7,10 +7,8 @@ That is subsampling, which unlike the plain bootstrap also holds under heavy tai
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy import stats
-from torch.nn import functional
+from scipy import sparse, stats
 
 from ....base import streams
 from ....base.types import Array
@@ -79,15 +77,19 @@ def _margins(
     strays = np.stack([absent, signal - shift - absent], 2)
     # In units of each lag's largest value, float32 is far finer than the trials' own scatter.
     unit = np.maximum(np.abs(strays).max((0, 2)), np.finfo(float).tiny)
-    table = torch.from_numpy((strays / unit[:, None]).reshape(len(strays), -1)).float()
-    sums, drawn, margins = table.new_zeros(trials, table.shape[1]), 0, []
+    table = (strays / unit[:, None]).reshape(len(strays), -1).astype(np.float32)
+    sums, drawn, margins = np.zeros((trials, table.shape[1]), np.float32), 0, []
     for size in sizes:
         while drawn < size:
             draws = min(size - drawn, _DRAWS_AT_ONCE)
-            picks = generator.integers(len(table), size=(trials, draws), dtype=np.int32)
-            sums += functional.embedding_bag(torch.from_numpy(picks), table, mode="sum")
+            picks = generator.integers(len(table), size=trials * draws, dtype=np.int32)
+            starts, ones = (
+                np.arange(0, picks.size + 1, draws, dtype=np.int32),
+                np.ones(picks.size, np.float32),
+            )
+            sums += sparse.csr_array((ones, picks, starts), shape=(trials, len(table))) @ table
             drawn += draws
-        strayed = sums.numpy().T.copy().reshape(len(signal), 2, trials)
+        strayed = sums.T.copy().reshape(len(signal), 2, trials)
         if heavy:
             strayed -= np.median(strayed[:, :1], axis=2, keepdims=True) * [[1], [-1]]
         both, place = strayed.reshape(len(signal), -1), -1 - int(error * (2 * trials))
