@@ -1,6 +1,6 @@
 """Which of three designs learns a dependency 12 steps back, and what would the others need?
 
-python examples/learnt_window.py                  measure it, in about a minute
+python examples/learnt_window.py                  measure it, in about half a minute
 python examples/learnt_window.py --budget 0.125   forecast it from short runs
 """
 

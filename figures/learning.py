@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,7 +14,7 @@ from ..records.audit.result import AuditResult
 from ..records.learning import LEARNT, LearntWindow, LearntWindows
 from .core import marks, style
 
-_THEORY = {"linestyle": (0, (4, 2)), "linewidth": 1.0}
+_THEORY: dict[str, Any] = {"linestyle": (0, (4, 2)), "linewidth": 1.0}
 
 
 def plot_learnt(
@@ -51,7 +52,7 @@ def plot_learnt(
             places = [n * shift for n in result.sizes]
             rows = [result.window(n, design).bounded for n in result.sizes]
             reach = max(row.high or row.value or 0 for row in rows)
-            ax.plot(places, [row.value for row in rows], color=look.colour, linewidth=1.0)
+            ax.plot(places, style.floats(row.value for row in rows), color=look.colour, linewidth=1.0)
             label = "forecast to be learnt" if result.forecast else "learnt"
             ceiling = 3 * result.settings.length // 4
             marks.intervals(ax, places, rows, look, ceiling=ceiling, keys=keys, label=label, gid="learnt")

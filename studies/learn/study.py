@@ -99,7 +99,8 @@ def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
         )
     cells = [check_choice("each of --cells", cell, CELL_NAMES) for cell in request.cells]
     names = list(dict.fromkeys([*request.models, *cells])) or ["gru"]
-    own, notes = None, []
+    own = None
+    notes: list[str] = []
     if request.inputs is not None:
         given, notes = read_own_inputs(request.inputs, request.columns, request.time, settings.length)
         own = own_inputs(given)
