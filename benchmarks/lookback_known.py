@@ -1,6 +1,6 @@
 """The look-back where the answer is known: a planted lag, nothing to miss, and a random walk.
 
-python benchmarks/lookback_known.py [--trials 200] [--nets 10]
+python benchmarks/lookback_known.py [--trials 100] [--nets 5]
 
 Each is tried with a least-squares model of 12 steps through `nets.lookback`, and with the command's own net.
 """
@@ -79,6 +79,6 @@ def main(trials: int, nets: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=200, help="with the least-squares model")
-    parser.add_argument("--nets", type=int, default=10, help="with the command's net")
+    parser.add_argument("--trials", type=int, default=100, help="with the least-squares model")
+    parser.add_argument("--nets", type=int, default=5, help="with the command's net")
     main(**vars(parser.parse_args()))

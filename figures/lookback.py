@@ -39,7 +39,7 @@ def plot_lookback(result: LookbackResult, ax: Axes | None = None) -> Axes:
         raise ValueError(f"result must come from nets.lookback, got a {type(result).__name__}")
     with style.drawing(ax) as ax:
         _curve(ax, result.histories, result.net, _NET, "net")
-        _curve(ax, result.histories, result.linear, _LINEAR, "ridge regression")
+        _curve(ax, result.histories, result.linear, _LINEAR, "ridge regression", filled=False)
         if result.retrained is not None:
             losses = style.floats(result.retrained.curve.loss)
             ax.plot(result.retrained.lengths, losses, label="net, retrained", **marks.dots(_RETRAINED, "D"))
@@ -51,7 +51,7 @@ def plot_lookback(result: LookbackResult, ax: Axes | None = None) -> Axes:
             if level <= _HEADROOM * top:
                 ax.axhline(level, color=style.GREY, linewidth=0.8, linestyle=dashes, label=label)
             else:
-                ax.plot([], [], linestyle="none", label=f"({label}: {level:.3g})")
+                ax.plot([], [], linestyle="none", label=f"{label}: {level:.3g}, off the scale")
         lowest = np.nanmin(style.floats([*result.net.low, *result.linear.low]))
         style.log_axis(ax, "xy" if lowest > 0 else "x")
         _history_axis(ax, result)
@@ -77,11 +77,24 @@ def _label(gain: ChannelGain | MissedLag) -> str:
     return f"{'change in ' * gain.change}{gain.channel[:40]}, lag {gain.lag}"
 
 
-def _curve(ax: Axes, histories: Sequence[int], curve: LossCurve, colour: str, label: str) -> None:
-    ax.fill_between(
-        histories, style.floats(curve.low), style.floats(curve.high), color=colour, alpha=0.13, lw=0
+def _curve(
+    ax: Axes, histories: Sequence[int], curve: LossCurve, colour: str, label: str, *, filled: bool = True
+) -> None:
+    """Only one interval is `filled`, since two colours would mix to the grey of the recommendation."""
+    bounds = style.floats(curve.low), style.floats(curve.high)
+    if filled:
+        ax.fill_between(histories, *bounds, color=colour, alpha=0.13, linewidth=0)
+    else:
+        ax.plot(histories, np.transpose(bounds), color=colour, linewidth=0.5, alpha=0.6)
+    ax.plot(
+        histories,
+        style.floats(curve.loss),
+        color=colour,
+        marker="o",
+        markersize=2.5,
+        label=label,
+        zorder=2 + filled,
     )
-    ax.plot(histories, style.floats(curve.loss), color=colour, marker="o", markersize=2.5, label=label)
 
 
 def _recommendation(ax: Axes, result: LookbackResult) -> None:

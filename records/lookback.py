@@ -12,8 +12,8 @@ _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600.0, "minute": 60.0, "second
 _BASELINES = {"mean": "the mean", "last": "the last value", "seasonal": "the value a season ago"}
 _NAMED = 3
 _UNVERIFIED = (
-    "A net that is retrained often does a few percent better with twice the recommended length or more. Where that "
-    "matters, retrain at both (--verify)."
+    "Take the recommended length as the least to use: a retrained net often does better with twice as much or more. "
+    "Retrain at both (--verify) before you shorten its input."
 )
 
 
@@ -57,6 +57,8 @@ class RecommendedLength:
 
 @dataclass(frozen=True)
 class Recommended:
+    """The recommended history for the `net`, and for a `linear` forecaster."""
+
     net: RecommendedLength
     linear: RecommendedLength
 
