@@ -15,7 +15,8 @@ def audit(
     model: Annotated[str, typer.Argument(help="module:function, a function of yours that builds the model.")],
     data: Annotated[Path, typer.Option(help="An .npz of inputs and targets, or a table with a series.")],
     weights: Annotated[
-        Path | None, typer.Option(help="Safetensors, or a torch or Lightning checkpoint.")
+        Path | None,
+        typer.Option(help="Safetensors, or a torch or Lightning checkpoint. By default, as built."),
     ] = None,
     out: Out = None,
     target: Annotated[str | None, typer.Option(help="For a series: the column to forecast.")] = None,
@@ -23,7 +24,10 @@ def audit(
     columns: Annotated[
         str | None, typer.Option(help="For a series: the model's inputs, in order. By default the target.")
     ] = None,
-    length: Annotated[int | None, typer.Option(help="For a series: the rows in a window.")] = None,
+    length: Annotated[
+        int | None,
+        typer.Option(help="For a series: the rows in a window. By default twice the lag, or up to 96."),
+    ] = None,
     stride: Annotated[
         int | None,
         typer.Option(
@@ -32,17 +36,25 @@ def audit(
     ] = None,
     horizon: Annotated[
         int | None,
-        typer.Option(help="For a series: the rows ahead, with one output for the last or one for each."),
+        typer.Option(
+            help="For a series: the rows ahead, by default 1, with one output for the last or one for each."
+        ),
     ] = None,
     standardise: Annotated[
         bool, typer.Option("--standardise", help="For a series: give each column mean 0 and variance 1.")
     ] = False,
     batch_first: Annotated[
-        bool, typer.Option("--batch-first/--time-first", help="Which axis the model takes first.")
+        bool,
+        typer.Option(
+            "--batch-first/--time-first", help="Which axis comes first, for the model and in an .npz."
+        ),
     ] = True,
     channels_first: Annotated[
         bool | None,
-        typer.Option("--channels-first/--channels-last", help="Whether the channels come before time."),
+        typer.Option(
+            "--channels-first/--channels-last",
+            help="Whether the channels come before time. --channels-last skips the check for that.",
+        ),
     ] = None,
     max_lag: Annotated[int | None, typer.Option(help="The largest lag to probe.")] = None,
     n: Annotated[str | None, typer.Option(help="Sample sizes separated by commas.")] = None,

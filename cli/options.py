@@ -22,7 +22,9 @@ Time = Annotated[
     str | None, typer.Option(help="For a series: the column of times. By default it is found from the file.")
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:K.")]
-Workers = Annotated[int | None, typer.Option(help="Run the jobs in this many local processes.")]
+Workers = Annotated[
+    int | None, typer.Option(help="Run the jobs in this many local processes, and not in this one.")
+]
 Scheduler = Annotated[str | None, typer.Option(help="Send the jobs to the Dask scheduler at this address.")]
 Scale = Annotated[float, typer.Option(help="The scale of one sequence's noise.")]
 Gain = Annotated[float, typer.Option(help="The signal per unit of envelope.")]

@@ -12,7 +12,11 @@ from .output import print_json, print_table, print_text, progress_bars, resumabl
 def study(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")],
     size: Annotated[
-        str, typer.Option(help="smoke (seconds), quick (minutes) or full; for paper also laptop.")
+        str,
+        typer.Option(
+            help="smoke (seconds; only shows that all runs), quick (minutes) or full (the paper's own size); "
+            "for paper also laptop."
+        ),
     ] = "quick",
     out: Out = None,
     seed: Seed = 0,

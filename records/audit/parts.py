@@ -96,7 +96,10 @@ class Fit:
 
 @dataclass(frozen=True)
 class Detectability:
-    """Under the tail index `alpha`: each lag's signal over the smallest that one sequence detects."""
+    """Under the tail index `alpha`: each lag's `margin`, its signal over the smallest that one sequence detects.
+
+    An audit has one for each tail index that the sample allows, and the one in use comes first.
+    """
 
     alpha: float
     margin: Series

@@ -50,10 +50,15 @@ _FROM_THE_DATA = ("audit.max_lag", "audit.lags", "audit.n", "audit.strength")
 
 class TaskConfig(ConfigSection):
     length: Count
+    """Steps in a training sequence."""
     input_size: Count
+    """Input channels."""
     lags: tuple[CountFromZero, ...]
+    """The lags on which the target depends."""
     weights: tuple[Finite, ...]
+    """Their weights, one for each lag."""
     noise: AtLeastZero
+    """The standard deviation of Gaussian label noise. Stable noise has the same scale, σ = noise/√2."""
 
     def make(self, noise_alpha: float, seed: int) -> MultiLagTask:
         return MultiLagTask(
@@ -68,48 +73,80 @@ class TaskConfig(ConfigSection):
 
 class SeriesConfig(ConfigSection):
     file: pydantic.StrictStr
+    """The table to read, relative to the config's folder. `--data` also sets it."""
     target: pydantic.StrictStr
+    """The column to forecast. `--target` also sets it."""
     time: pydantic.StrictStr | None = None
+    """The column that gives each row's time. `--time` also sets it. By default it is found from the file."""
     columns: Annotated[tuple[pydantic.StrictStr, ...], Distinct] | None = None
+    """The inputs besides the target's own past. By default, the useful columns of numbers."""
     length: Count | None = None
+    """Rows in a window: twice `audit.max_lag` if that is given. Otherwise it follows from the data."""
     horizon: Count = 1
+    """How many rows ahead the target lies."""
 
 
 class NetConfig(ConfigSection):
     hidden_size: Count
+    """Units."""
     layer_norm: pydantic.StrictBool
+    """Whether to normalise the candidate's pre-activation."""
     retention: Share
+    """The share of its memory that a unit keeps per step before training, the same in every cell."""
     cell_retention: dict[CellName, Share] = pydantic.Field(default={})
+    """Another retention for some cells, as in `{ lstm = 0.5 }`."""
     random_gates: tuple[CellName, ...] = ()
+    """The cells whose retention gate starts with random weights, and not with zeros."""
 
     written_if_set = ("cell_retention", "random_gates")
 
 
 class TrainingConfig(ConfigSection):
     steps: CountFromZero
+    """Updates, whatever the training size. With 0, the untrained net is audited."""
     batch_size: Count
+    """Sequences in an update."""
     learning_rate: Rates
+    """One number, or one for each optimizer."""
     weight_decay: AtLeastZero
+    """Decoupled in AdamW, and added to the gradient in the others."""
     clip: AtLeastZero
+    """The largest norm of a batch's gradient. 0 turns clipping off."""
     validation_size: Count
+    """Validation sequences; for a series, at most so many."""
     validate_every: Count
+    """Steps between validations."""
     # It changes no result, so it is no part of what a folder or a job is recognised by.
     checkpoint_seconds: AtLeastZero = pydantic.Field(exclude=True)
+    """A job saves itself at the first validation after this long. It may change when a run is resumed."""
     keep_best: pydantic.StrictBool = True
+    """Whether to audit the weights with the least validation loss, or else the last."""
 
     written_if_set = ("keep_best",)
 
 
 class AuditConfig(ConfigSection):
     sequences: Count | None = None
+    """Sequences to probe. A measured window at N needs 16·N, and 256·N under heavy tails. A series gives its
+    later half."""
     length: Count | None = None
+    """The length of the sequences probed. The steps from `max_lag` on are scored, so a longer one gives more
+    evidence. A series uses `series.length`."""
     max_lag: Lag | None = None
+    """The largest lag probed, up to 4,096. For a series, by default half the length."""
     lags: ProbedLags | None = None
+    """A list of the lags to probe, or how many, denser at the short end. Up to 512. By default about 24."""
     n: Annotated[tuple[SampleSize, ...], Distinct] | None = None
+    """The sample sizes, up to 1e18. For a series they follow from the signal by default."""
     strength: Positive | None = None
+    """The weight of the planted dependency, in the targets' units. A series is scaled to standard deviation 1.
+    For one, the default is 0.3 of the target's spread."""
     error: ErrorRate
+    """The error rate at which a lag counts as detected."""
     confidence: Share
+    """The level of the intervals."""
     truncation: pydantic.StrictBool
+    """Also split the gradient by lag, and measure the bias of truncating it. The time estimate leaves this out."""
 
     def probed_lags(self, max_lag: int) -> list[int] | None:
         """The lags to probe: those listed, or so many up to `max_lag`, denser at the short end."""
@@ -133,10 +170,15 @@ class Config(ConfigSection):
     """A whole sweep. It has a `task` or a `series`, and what applies only to the other is None."""
 
     cells: Annotated[tuple[CellName, ...], Distinct]
+    """Some of `const`, `shared`, `diag`, `gru`, `lstm`."""
     optimizers: Annotated[tuple[OptimizerName, ...], Distinct]
+    """Some of `adamw`, `adam`, `rmsprop`, `sgd`, `sgd_momentum` (momentum 0.9)."""
     seeds: Annotated[tuple[Seed, ...], Distinct]
+    """Each fixes the initial weights, the data and the audit's resampling."""
     noise_alphas: Annotated[tuple[Finite, ...], Distinct] | None = None
+    """The stable index of the label noise, in (1, 2]. At 2 it is Gaussian."""
     train_sizes: Annotated[tuple[TrainSize, ...], Distinct] | None = None
+    """A number of sequences to train on, in shuffled epochs, or `"fresh"` for new ones at each step."""
     task: TaskConfig | None = None
     series: SeriesConfig | None = None
     net: NetConfig
