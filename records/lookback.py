@@ -198,7 +198,7 @@ def findings(result: LookbackResult) -> list[str]:
         )
     if result.retrained is not None:
         lines.append(_verified(result, result.retrained))
-    elif result.recommended.net.length < result.model_length:
+    elif result.recommended.net.length < result.model_length and result.over_baseline.low > 0:
         lines.append(_UNVERIFIED)
     return lines
 
