@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := base theory simulate datafiles records figures nets studies cli
 
-.PHONY: demo test lint types bench gallery gpu-check
+.PHONY: demo test docs lint types bench gallery gpu-check
 
 demo: .venv/installed
 	$(BIN)/learnwindow run quick --out runs/quick
 
 test: lint types
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The tests build the same site, so a warning here fails them too.
+docs: .venv/installed-docs
+	rm -rf build/docs
+	$(BIN)/python docs/site/build.py build/docs/html
+	@echo "Open build/docs/html/index.html"
 
 gallery: demo
 	cp $(foreach name,windows signal envelopes regimes,runs/quick/figures/$(name).png) figures/gallery/
