@@ -32,7 +32,7 @@ class Series:
     values : ndarray
         Shape (rows, columns), float64, with NaN where a value is missing.
     columns : tuple of str
-        The names as the file spells them, the target first.
+        The names as the file spells them: the `target`, then the `inputs`.
     skipped : dict
         Why each other column of the file is not used.
     notes : tuple of str
@@ -60,7 +60,7 @@ class Series:
 def read_series(
     path: PathLike, target: str, *, columns: Sequence[str] | None = None, time: str | None = None
 ) -> Series:
-    """Read a series from any file that `read_table` reads.
+    """Read a time series from a table, as people save it: see docs/data-files.md for the formats.
 
     Where the file gives times, the rows are sorted, duplicates are dropped and gaps become missing values.
     A table of several series is refused.

@@ -30,7 +30,7 @@ class EchoStateNetwork(nn.Module):
     topology : {"random", "cycle"}
         In a cycle each unit feeds the next with the weight `radius`.
     activation : {"tanh", "linear"}
-        f.
+        The function f.
     leak : float
         The share of the state that is replaced at each step, up to 1.
     seed : int
