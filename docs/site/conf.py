@@ -26,11 +26,10 @@ default_role = "py:obj"
 add_module_names = False
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-autodoc_inherit_docstrings = True
 autosummary_generate = False
 napoleon_google_docstring = False
 napoleon_use_param = False
-napoleon_use_rtype = False
+napoleon_attr_annotations = False
 napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
 
@@ -54,7 +53,7 @@ def write_mathml(writer: HTML5Translator, node: nodes.Element) -> None:
 
 
 def protect_formulas(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
-    """Docstrings are written for `help()`: outside code, the bars of |x| and a star are no markup."""
+    """Docstrings are written for `help()`: outside code, the bars of |x| and the end of x_ are no markup."""
     in_code = False
     for index, line in enumerate(lines):
         in_code = line.lstrip().startswith(">>>") or (in_code and bool(line.strip()))
@@ -62,24 +61,27 @@ def protect_formulas(app: Sphinx, kind: str, name: str, thing: Any, options: Any
             lines[index] = re.sub(
                 r"(`+).*?\1|(\||(?<=\w)_(?!\w))", lambda m: f"\\{m[2]}" if m[2] else m[0], line
             )
+    if kind == "property":
+        lines[:0] = ["..", ""]  # Napoleon would take what precedes a colon in the first line for a type.
 
 
 def list_fields(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
-    """End a dataclass's docstring with all its fields, and link those that hold another result."""
+    """List a dataclass's fields, if its docstring leaves one out, or if one holds a result to link to."""
+    lines[:] = [re.sub(r"(?<=[*)]) --(?= |$)", " –", line) for line in lines]
     if kind != "class" or not dataclasses.is_dataclass(thing):
         return
-    entries = [
-        f"``{field}``"
-        + "".join(
+    links = {
+        field: [
             f" (:class:`~{each.__module__}.{each.__name__}`)"
             for each in held
             if dataclasses.is_dataclass(each)
-        )
+        ]
         for field, held in reference.fields(thing).items()
-    ]
-    if entries:
+    }
+    if any(links.values()) or set(links) - set(re.findall(r"\w+", thing.__doc__)):
+        entries = ", ".join(f"``{field}``{''.join(held)}" for field, held in links.items())
         place = lines.index(".. rubric:: Examples") if ".. rubric:: Examples" in lines else len(lines)
-        lines[place:place] = ["", f":Fields: {', '.join(entries)}", ""]
+        lines[place:place] = ["", f":Fields: {entries}", ""]
 
 
 def link_across_packages(
@@ -90,8 +92,8 @@ def link_across_packages(
     if node.get("refdomain") != "py" or not re.fullmatch(r"\w+\.\w+|[A-Z]\w+", target):
         return None
     python = env.domains.python_domain
-    for package in ("", *(f"{name}." for name in reference.PACKAGES)):
-        if (name := f"learnwindow.{package}{target}") in python.objects:
+    for name, entry in python.objects.items():
+        if name.endswith(f".{target}") and not entry.aliased:
             return python.resolve_xref(env, node["refdoc"], app.builder, "obj", name, node, text)
     return None
 

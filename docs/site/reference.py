@@ -16,6 +16,10 @@ from learnwindow.cli.main import app
 from learnwindow.studies.sweep import config
 
 PACKAGES = ("nets", "records", "figures", "theory", "simulate", "studies")
+MEMBERS = """
+   :members:
+   :inherited-members: Module, BaseException
+   :exclude-members: forward"""
 
 
 def fill(page: str) -> str:
@@ -32,11 +36,17 @@ def _plain(text: str) -> str:
     return re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"`\g<0>`", escaped)
 
 
-def _table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    lines = [
-        f"| {' | '.join(row)} |".replace("\n", " ") for row in (headings, ("---",) * len(headings), *rows)
-    ]
-    return "\n".join(["```{table}", ":class: options", "", *lines, "```"])
+def _table(heading: str, rows: list[tuple[str, str]]) -> str:
+    lines = [f"| {name} | {meaning} |".replace("\n", " ") for name, meaning in rows]
+    return "\n".join(
+        ["```{table}", ":class: options", "", f"| {heading} | Meaning |", "|---|---|", *lines, "```"]
+    )
+
+
+def _described(meaning: str, *, default: object, required: bool) -> str:
+    if required:
+        return f"{meaning} *Required.*"
+    return meaning if default is None else f"{meaning} *Default:* `{default}`"
 
 
 def command(name: str) -> str:
@@ -52,14 +62,12 @@ def command(name: str) -> str:
         else:
             names = [*each.opts, *each.secondary_opts]
             usage += [names[0], each.name.upper()] * each.required
-        if each.required:
-            default = "required"
-        elif isinstance(each.default, bool):
-            default = f"`{names[not each.default]}`" if each.secondary_opts else ""
-        else:
-            default = "" if each.default is None else f"`{each.default}`"
-        rows.append((" ".join(f"`{name}`" for name in names), default, _plain(each.help)))
-    options = _table(("Option", "Default", "Meaning"), rows)
+        default = each.default
+        if isinstance(default, bool):
+            default = names[not default] if each.secondary_opts else None
+        meaning = _described(_plain(each.help), default=default, required=each.required)
+        rows.append((" ".join(f"`{name}`" for name in names), meaning))
+    options = _table("Option", rows)
     return f"```text\n{' '.join(usage)} [OPTIONS]\n```\n\n{_plain(found.help)}\n\n{options}"
 
 
@@ -79,13 +87,12 @@ def config_table(section: str) -> str:
     for key, field in model.model_fields.items():
         if any(issubclass(kind, config.ConfigSection) for kind in _own_classes(field.annotation)):
             continue
-        if values is None and field.is_required():
-            default = "required"
-        else:
-            value = field.default if values is None else getattr(values, key)
-            default = "" if value is None else f"`{_toml(value)}`"
-        rows.append((f"`{key}`", default, " ".join(meanings[model.__name__, key]).strip()))
-    return _table(("Key", "Default", "Meaning"), rows)
+        value = field.default if values is None else getattr(values, key)
+        required = values is None and field.is_required()
+        default = None if value is None or required else _toml(value)
+        meaning = " ".join(meanings[model.__name__, key]).strip()
+        rows.append((f"`{key}`", _described(meaning, default=default, required=required)))
+    return _table("Key", rows)
 
 
 def _public(package: str) -> dict[str, Any]:
@@ -102,7 +109,7 @@ def package_list(_: str) -> str:
         for name in PACKAGES
     ]
     entries = "".join(f"api/{name}\n" for name in PACKAGES)
-    return f"{_table(('Package', 'Holds'), rows)}\n\n```{{toctree}}\n:hidden:\n\n{entries}```"
+    return f"{_table('Package', rows)}\n\n```{{toctree}}\n:hidden:\n\n{entries}```"
 
 
 def _own_classes(annotation: Any) -> Iterator[type]:
@@ -119,15 +126,25 @@ def fields(result: type) -> dict[str, list[type]]:
     return {name: list(_own_classes(hints[name])) for name in names}
 
 
-def _results(thing: Any) -> list[type]:
-    """The dataclasses that a function returns, or that a class holds in its fields and returns from its methods."""
+def _returned(thing: Any) -> list[type]:
+    """The project's classes that a function returns, or that the public methods of a class do."""
     if inspect.isfunction(thing):
-        found = list(_own_classes(thing.__annotations__.get("return")))
-    else:
-        held = fields(thing).values() if dataclasses.is_dataclass(thing) else ()
-        methods = [each for name, each in vars(thing).items() if inspect.isfunction(each) and name[0] != "_"]
-        found = [kind for kinds in (*held, *map(_results, methods)) for kind in kinds]
-    return [kind for kind in found if dataclasses.is_dataclass(kind)]
+        return list(_own_classes(thing.__annotations__.get("return")))
+    methods = [each for name, each in vars(thing).items() if inspect.isfunction(each) and name[0] != "_"]
+    return [kind for method in methods for kind in _returned(method)]
+
+
+def _held(kind: Any) -> list[type]:
+    return [each for held in fields(kind).values() for each in held] if dataclasses.is_dataclass(kind) else []
+
+
+def _parts(kinds: list[type], seen: set[Any]) -> Iterator[type]:
+    """The dataclasses among `kinds` that are not yet `seen`, each followed by those that it holds."""
+    for kind in kinds:
+        if dataclasses.is_dataclass(kind) and kind not in seen:
+            seen.add(kind)
+            yield kind
+            yield from _parts(_held(kind), seen)
 
 
 def python_pages() -> dict[str, str]:
@@ -136,26 +153,20 @@ def python_pages() -> dict[str, str]:
     pages = {}
     for package in PACKAGES:
         public = _public(package)
-        blocks = [f"``{package}``\n{'=' * (len(package) + 4)}", f".. automodule:: learnwindow.{package}"]
-        blocks.append(
-            ".. autosummary::\n   :signatures: none\n\n" + "\n".join(f"   {name}" for name in public)
-        )
+        blocks = [
+            f"``{package}``\n{'=' * (len(package) + 4)}",
+            f".. automodule:: learnwindow.{package}",
+            ".. autosummary::\n   :signatures: none\n\n" + "\n".join(f"   {name}" for name in public),
+        ]
         for name, thing in public.items():
-            members = "\n   :members:\n   :inherited-members: Module, BaseException"
             blocks.append(
-                f".. autoclass:: {name}{members}" if inspect.isclass(thing) else f".. autofunction:: {name}"
+                f".. autoclass:: {name}{MEMBERS}" if inspect.isclass(thing) else f".. autofunction:: {name}"
             )
-        parts: list[type] = []
-        waiting = list(public.values())
-        while waiting:
-            new = [kind for kind in dict.fromkeys(_results(waiting.pop(0))) if kind not in seen]
-            seen.update(new)
-            parts += new
-            waiting += new
-        if parts:
+        reached = [kind for thing in public.values() for kind in (*_held(thing), *_returned(thing))]
+        if parts := list(_parts(reached, seen)):
             blocks.append("Parts of results\n----------------")
             blocks.append(
-                "You get these from the calls above, and never import them: their class names are internal."
+                "The calls above give you these. Their class names are internal, so don't import them."
             )
             blocks += [f".. autoclass:: {kind.__module__}.{kind.__name__}()" for kind in parts]
         pages[package] = "\n\n".join(blocks) + "\n"
