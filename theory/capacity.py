@@ -53,7 +53,7 @@ def linear_capacity(weights: ArrayLike, input_weights: ArrayLike, *, max_lag: in
     weights : array (N, N)
         A, dense or sparse. The modes that the input reaches must lie inside the unit circle.
     input_weights : array (N,)
-        c.
+        The vector c.
     max_lag : int
         The last lag of the curve.
 

@@ -30,7 +30,7 @@ autosummary_generate = False
 napoleon_google_docstring = False
 napoleon_use_param = False
 napoleon_attr_annotations = False
-napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_custom_sections = [("Attributes", "params_style"), ("Raises", "params_style")]
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -65,9 +65,18 @@ def protect_formulas(app: Sphinx, kind: str, name: str, thing: Any, options: Any
         lines[:0] = ["..", ""]  # Napoleon would take what precedes a colon in the first line for a type.
 
 
+def set_dashes(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
+    """Napoleon leaves the dash after a parameter to `smartquotes`, which is off since it would spoil --options."""
+    lines[:] = [re.sub(r"(?<=[*)]) --(?= |$)", " –", line) for line in lines]
+
+
+def hide_constructors(app: Sphinx, kind: str, name: str, thing: Any, *_: Any) -> tuple[str, None] | None:
+    """Users are given results, and never build them."""
+    return ("", None) if dataclasses.is_dataclass(thing) and "Attributes\n" in str(thing.__doc__) else None
+
+
 def list_fields(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
     """List a dataclass's fields, if its docstring leaves one out, or if one holds a result to link to."""
-    lines[:] = [re.sub(r"(?<=[*)]) --(?= |$)", " –", line) for line in lines]
     if kind != "class" or not dataclasses.is_dataclass(thing):
         return
     links = {
@@ -103,4 +112,6 @@ def setup(app: Sphinx) -> None:
     # Napoleon turns the sections into markup at priority 500.
     app.connect("autodoc-process-docstring", protect_formulas, priority=400)
     app.connect("autodoc-process-docstring", list_fields, priority=600)
+    app.connect("autodoc-process-docstring", set_dashes, priority=600)
+    app.connect("autodoc-process-signature", hide_constructors)
     app.connect("missing-reference", link_across_packages)

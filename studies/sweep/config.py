@@ -139,8 +139,8 @@ class AuditConfig(ConfigSection):
     n: Annotated[tuple[SampleSize, ...], Distinct] | None = None
     """The sample sizes, up to 1e18. For a series they follow from the signal by default."""
     strength: Positive | None = None
-    """The weight of the planted dependency, in the targets' units. A series is scaled to standard deviation 1.
-    For one, the default is 0.3 of the target's spread."""
+    """The weight of the planted dependency, in the targets' units. A series is scaled to standard deviation 1,
+    and by default gets 0.3 of its target's spread."""
     error: ErrorRate
     """The error rate at which a lag counts as detected."""
     confidence: Share
