@@ -87,7 +87,7 @@ def collect(path: Path, source: Path) -> None:
     text = path.read_text(encoding="utf-8") if path.suffix == ".md" else listing(path)
     code, link = (
         r"^(?P<fence>```+).*?^(?P=fence)|`[^`]*`",
-        r"(?P<text>!?\[[^]]*\])\((?!\w+:)(?P<target>[^)#\s]+)",
+        r"(?P<text>!?\[[^][]*\])\((?!\w+:)(?P<target>[^)#\s]+)",
     )
     text = re.sub(f"{code}|{link}", follow, text, flags=re.MULTILINE | re.DOTALL)
     page.write_text(reference.fill(text) + (navigation() if path == README else ""), encoding="utf-8")
