@@ -87,7 +87,7 @@ def list_fields(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lin
         ]
         for field, held in reference.fields(thing).items()
     }
-    if any(links.values()) or set(links) - set(re.findall(r"\w+", thing.__doc__)):
+    if any(links.values()) or set(links) - set(re.findall(r"\w+", str(thing.__doc__))):
         entries = ", ".join(f"``{field}``{''.join(held)}" for field, held in links.items())
         place = lines.index(".. rubric:: Examples") if ".. rubric:: Examples" in lines else len(lines)
         lines[place:place] = ["", f":Fields: {entries}", ""]

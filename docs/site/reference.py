@@ -51,7 +51,7 @@ def _described(meaning: str, *, default: object, required: bool) -> str:
 
 def command(name: str) -> str:
     """What `learnwindow NAME --help` says."""
-    found = typer.main.get_command(app).commands[name]
+    found: Any = typer.main.get_group(app).commands[name]
     usage, rows = ["learnwindow", name], []
     for each in found.params:
         if getattr(each, "hidden", False):
@@ -105,7 +105,7 @@ def _public(package: str) -> dict[str, Any]:
 def package_list(_: str) -> str:
     """Each package with its purpose, and the entries of their pages in the navigation."""
     rows = [
-        (f"[`{name}`](api/{name}.rst)", importlib.import_module(f"learnwindow.{name}").__doc__)
+        (f"[`{name}`](api/{name}.rst)", str(importlib.import_module(f"learnwindow.{name}").__doc__))
         for name in PACKAGES
     ]
     entries = "".join(f"api/{name}\n" for name in PACKAGES)
@@ -119,7 +119,7 @@ def _own_classes(annotation: Any) -> Iterator[type]:
         yield from _own_classes(argument)
 
 
-def fields(result: type) -> dict[str, list[type]]:
+def fields(result: Any) -> dict[str, list[type]]:
     """A dataclass's public fields, each with the project's classes that it holds."""
     hints = typing.get_type_hints(result)
     names = [field.name for field in dataclasses.fields(result) if not field.name.startswith("_")]
