@@ -1,4 +1,9 @@
-"""Recognising a panel: several series in one table, told apart by id columns."""
+"""Recognising a panel: several series in one table, told apart by id columns.
+
+There are three signs: times repeat, and other columns tell those rows apart; the time starts again; or a column
+named like `id` or `station` has several values, each on several rows. Times that repeat in order, with no column to
+tell their rows apart, are taken for one series with coarse times.
+"""
 
 from __future__ import annotations
 

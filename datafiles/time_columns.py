@@ -1,4 +1,8 @@
-"""Finding which columns say when each row happened: dates, their parts, or a count of steps."""
+"""Finding which columns say when each row happened: dates, their parts, or a count of steps.
+
+The time is the column that tells the most rows apart, by preference one that is in order or evenly spaced, and then
+a date. Naming one part of a date, such as `year`, takes in the other parts.
+"""
 
 from __future__ import annotations
 

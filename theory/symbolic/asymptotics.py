@@ -3,6 +3,10 @@
 Leading terms are found here, since with symbolic powers sympy's `limit` often gives up. Which of two terms
 leads can depend on the parameters. It is then decided at one sample of them, the witness, and the inequality
 that was used is kept as a condition of the result.
+
+With g = 1/f and y = 1/threshold, the inversion looks at ρ = lim ln g / ln ℓ. If ρ is finite and positive, then
+g = ℓ^ρ·S(ℓ) with S slowly varying, and H_N ~ (y/S(y^(1/ρ)))^(1/ρ). If it is infinite, ln g = ln y is solved in the
+same way. If it is 0, the unknown becomes ln ℓ, and the law holds for ln H_N unless a closed form sharpens it.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""The steps of a derivation. They can take any time, so `deadline` runs them in a child process."""
+"""The steps of a derivation. They can take any time, so `deadline` runs them in a child process.
+
+There is no table of envelopes. sympy solves φ(t/N)^N for the scale of the mean, which gives κ and the threshold.
+The formula's leading term shows whether it decays, and `asymptotics` inverts that term for the growth. For a closed
+form the formula is undone from the outside in. Where ℓ occurs twice, it is tried as a·u + b·exp(p·u) for each of
+its terms u (Lambert's W, both branches), then as a polynomial in one exponential or power, and then given to
+sympy's `solve`.
+"""
 
 import itertools
 from collections.abc import Iterator

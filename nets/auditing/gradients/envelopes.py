@@ -1,4 +1,10 @@
-"""The exact and the paper's envelope of a model, at every lag from 0 to the largest."""
+"""The exact and the paper's envelope of a model, at every lag from 0 to the largest.
+
+Both average up to 256 sequences. The exact one is summed over the layers, and averages a random sample of about
+2,048 anchors. The paper's averages all stretches of ℓ steps. As published, its one-step diagonal takes layer norm as
+the identity and only a unit's own reset gate, and its base rate has no cap and comes from the state that enters the
+stretch.
+"""
 
 from collections.abc import Iterator
 
