@@ -24,8 +24,8 @@ from learnwindow import nets
 from learnwindow.nets.learning.designs import Design
 from learnwindow.nets.learning.forecast import FITTED, FITTED_BUDGET, Constants, Forecast, short_searches
 from learnwindow.nets.learning.training import train_lag
-from learnwindow.records import LearntWindows
-from learnwindow.records.learning import LEARNT, LagRun
+from learnwindow.records import LearntWindowResult
+from learnwindow.records.learning import LEARNT, LagRun, bounded
 
 SEEDS = (7001, 7002, 7003)
 
@@ -34,14 +34,14 @@ def stored(name: str, compute: Callable[..., Any], *arguments: Any, **keywords: 
     path = options.out / f"{name}.json"
     if not path.exists():
         found = compute(*arguments, **keywords)
-        path.write_text(json.dumps(found.to_dict() if isinstance(found, LearntWindows) else found))
+        path.write_text(json.dumps(found.to_dict() if isinstance(found, LearntWindowResult) else found))
     return json.loads(path.read_text())
 
 
-def measured(number: int) -> LearntWindows:
+def measured(number: int) -> LearntWindowResult:
     """For a fit, more cases are worth more than more repeats."""
     repeats = 1 if number in DEVELOPMENT else 3
-    return LearntWindows.from_dict(stored(f"measured-{number}", case(number).window, repeats=repeats))
+    return LearntWindowResult.from_dict(stored(f"measured-{number}", case(number).window, repeats=repeats))
 
 
 def measure() -> None:
@@ -55,8 +55,8 @@ def short_forecast(number: int) -> Forecast:
     design = Design("", trial.build, trial.optimizer)
     task = design.task(settings)
 
-    def train(lag: int, _: int, haste: float) -> LagRun:
-        return train_lag(design, task, n=trial.n, lag=lag, repeat=1, haste=haste)
+    def train(lag: int, _: int, rate_factor: float) -> LagRun:
+        return train_lag(design, task, n=trial.n, lag=lag, repeat=1, rate_factor=rate_factor)
 
     searches = stored(
         f"short-{number}", lambda: [list(map(asdict, runs)) for runs in short_searches(train, task)]
@@ -98,7 +98,7 @@ def blind_guesses() -> np.ndarray:
 def forecast() -> None:
     """The same call with and without a budget. An error is relative to the measured window, or to 1 if that is 0."""
     results = [
-        LearntWindows.from_dict(stored(f"forecast-{number}", case(number).window, budget=FITTED_BUDGET))
+        LearntWindowResult.from_dict(stored(f"forecast-{number}", case(number).window, budget=FITTED_BUDGET))
         for number in chosen
     ]
     pairs = [
@@ -108,7 +108,7 @@ def forecast() -> None:
         print(
             number,
             case(number).cell,
-            *(f"{each.bounded.text()}, {each.limited_by};" for each in (told, found)),
+            *(f"{bounded(each).text()}, {each.limited_by};" for each in (told, found)),
         )
     lags = np.array([found.lag for _, found in pairs])
     for name, guesses in (
@@ -129,7 +129,7 @@ def forecast() -> None:
     )
 
 
-def learns(trial: Case, like: LearntWindows, lag: int) -> bool:
+def learns(trial: Case, like: LearntWindowResult, lag: int) -> bool:
     """Whether most repeats learn `lag`, with the seeds of the measurement."""
     settings = replace(like.settings, steps=trial.steps, length=trial.length)
     design, votes = Design("", trial.build, trial.optimizer), []
@@ -166,12 +166,12 @@ def plain() -> None:
     small = Case(cell="nn.LSTM", units=16, retention=0.7, rate=1e-2, steps=480, length=32, seed=7001)
     trials = [small, replace(small, n=32), replace(small, units=32, rate=3e-3), replace(small, cell="nn.GRU")]
     for place, trial in enumerate(trials):
-        ours = LearntWindows.from_dict(stored(f"ours-{place}", trial.window)).window()
+        ours = LearntWindowResult.from_dict(stored(f"ours-{place}", trial.window)).window()
         theirs = [
             stored(f"plain-{place}-{seed}", plain_window, trial.build, seed, **_plain_options(trial))[0]
             for seed in SEEDS
         ]
-        print(f"{trial}\n  ours {ours.bounded.text()}, plain {median(theirs)} {sorted(theirs)}", flush=True)
+        print(f"{trial}\n  ours {bounded(ours).text()}, plain {median(theirs)} {sorted(theirs)}", flush=True)
 
 
 def gates() -> None:
@@ -187,7 +187,7 @@ def gates() -> None:
             ]
             del settings["rate"]
             settings |= {"optimizer": trial.optimizer, "seed": trial.seed}
-            result = LearntWindows.from_dict(
+            result = LearntWindowResult.from_dict(
                 stored(f"verdict-{layer}-{bias}", nets.learnt_window, build, **settings)
             )
             print(
@@ -213,7 +213,7 @@ def speed() -> None:
         replace(trial, steps=5).window(repeats=1)  # Loads the kernels.
         result, ours = timed(trial.window)
         print(
-            f"{trial.cell}: window {result.window().bounded.text()}, {result.updates:,} updates, {ours:.1f} s for "
+            f"{trial.cell}: window {bounded(result.window()).text()}, {result.updates:,} updates, {ours:.1f} s for "
             f"three searches: {3 * seconds / ours:.0f} times as fast"
         )
 

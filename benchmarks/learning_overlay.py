@@ -34,7 +34,7 @@ with style.context():
         request = Request([], ["gru", "lstm"], SIZES, RECIPE, LearningSettings(length=96, noise_alpha=alpha))
         where = {"out": options.out / f"alpha-{alpha}", "device": None, "workers": None, "scheduler": None}
         result, audits, _ = report.read(learn(request, **where, progress=silent, announce=print).summary)
-        figures.plot_learnt(result, ax, audits=audits)
+        figures.plot_learnt_window(result, ax, audits=audits)
         tops.append(ax.get_ylim()[1])
         ax.set(title=title, ylim=(-0.03 * max(tops), max(tops)))
         ax.label_outer()

@@ -28,7 +28,7 @@ def learn(
     repeats: Annotated[int, typer.Option(help="Independent searches for each window.")] = 3,
     length: Annotated[int, typer.Option(help="The steps in a sequence.")] = 128,
     input_size: Annotated[int, typer.Option(help="The channels of a Gaussian input.")] = 1,
-    inputs: Annotated[
+    data: Annotated[
         Path | None, typer.Option(help="Your own inputs: an .npz of sequences, or a table with --columns.")
     ] = None,
     columns: Annotated[
@@ -39,14 +39,17 @@ def learn(
     noise: Annotated[float, typer.Option(help="The size of the noise in the targets.")] = 0.5,
     noise_alpha: Annotated[float, typer.Option(help="The noise's stable index; 2 is Gaussian.")] = 2.0,
     optimizer: Annotated[str, typer.Option(help="adam, adamw, rmsprop, sgd or sgd_momentum.")] = "adam",
-    rate: Annotated[float, typer.Option(help="The learning rate.")] = 3e-3,
+    learning_rate: Annotated[float, typer.Option(help="The learning rate.")] = 3e-3,
     batch_size: Annotated[int, typer.Option(help="The sequences in an update.")] = 16,
     clip: Annotated[float, typer.Option(help="The gradient's largest norm; 0 for no clipping.")] = 1.0,
-    units: Annotated[int, typer.Option(help="For --cells: the number of units.")] = 32,
+    hidden_size: Annotated[int, typer.Option(help="For --cells: the number of units.")] = 32,
     retention: Annotated[float, typer.Option(help="For --cells: the memory kept per step at first.")] = 0.9,
     layer_norm: Annotated[bool, typer.Option("--layer-norm", help="For --cells: normalise.")] = False,
     batch_first: Annotated[
-        bool, typer.Option("--batch-first/--time-first", help="Which axis your models take first.")
+        bool,
+        typer.Option(
+            "--batch-first/--time-first", help="Which axis comes first, for your models and in an .npz."
+        ),
     ] = True,
     channels_first: Annotated[
         bool | None,
@@ -65,7 +68,7 @@ def learn(
 
     Repeat the command to resume it. The exit status is 1 if a job failed.
     """
-    from ..records.learning import LearningSettings, LearntWindows
+    from ..records.learning import LearningSettings, LearntWindowResult
     from ..studies.engine.named import JobsFailed
     from ..studies.learn import study
     from ..studies.learn.models import Recipe
@@ -74,7 +77,9 @@ def learn(
         models=models or [],
         cells=names(cells or ""),
         n=numbers("--n", n),
-        recipe=Recipe(units, retention, layer_norm, optimizer, rate, batch_first, channels_first),
+        recipe=Recipe(
+            hidden_size, retention, layer_norm, optimizer, learning_rate, batch_first, channels_first
+        ),
         settings=LearningSettings(
             steps,
             length,
@@ -88,7 +93,7 @@ def learn(
             budget,
             seed,
         ),
-        inputs=inputs,
+        data=data,
         columns=None if columns is None else names(columns),
         time=time,
     )
@@ -110,4 +115,6 @@ def learn(
     if json:
         print_json(outcome.summary)
     else:
-        print_text(*str(LearntWindows.from_dict(outcome.summary)).splitlines(), f"Report: {outcome.report}")
+        print_text(
+            *str(LearntWindowResult.from_dict(outcome.summary)).splitlines(), f"Report: {outcome.report}"
+        )

@@ -34,8 +34,11 @@ def lookback(
     length: Annotated[
         int | None, typer.Option(help="The steps that the net takes. By default up to 96.")
     ] = None,
-    reach: Annotated[
-        int | None, typer.Option(help="How far back to seek missed lags. By default chosen from the data.")
+    max_history: Annotated[
+        int | None,
+        typer.Option(
+            help="How far back the ridge regression and the search for missed lags look. By default from the data."
+        ),
     ] = None,
     verify: Annotated[
         bool,
@@ -85,7 +88,7 @@ def lookback(
         columns=None if columns is None else tuple(names(columns)),
         calendar=calendar,
         length=length,
-        reach=reach,
+        max_history=max_history,
         test_share=test_share,
         tolerance=tolerance,
         loss=loss,

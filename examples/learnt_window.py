@@ -58,4 +58,4 @@ print(result)
 able = [design for design in result.designs if result.learns(options.lag, design=design)]
 print(f"\nLag {options.lag} is learnt by: {', '.join(able) or 'none of them'}.")
 result.save(options.out / "learnt.json")
-figures.plot_learnt(result).figure.savefig(options.out / "learnt.png")
+figures.plot_learnt_window(result).figure.savefig(options.out / "learnt.png")

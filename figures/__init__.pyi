@@ -10,7 +10,7 @@ from .audit.units import plot_time_scales as plot_time_scales
 from .audit.windows import plot_regimes as plot_regimes
 from .audit.windows import plot_windows as plot_windows
 from .automata import plot_automaton as plot_automaton
-from .learning import plot_learnt as plot_learnt
+from .learning import plot_learnt_window as plot_learnt_window
 from .lookback import plot_lookback as plot_lookback
 from .memory import plot_capacity as plot_capacity
 from .memory import plot_recall as plot_recall

@@ -9,16 +9,16 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from ..records.audit.parts import bounded
+from ..records.audit import parts
 from ..records.audit.result import AuditResult
-from ..records.learning import LEARNT, LearntWindow, LearntWindows
+from ..records.learning import LEARNT, LearntWindow, LearntWindowResult, bounded
 from .core import marks, style
 
 _THEORY: dict[str, Any] = {"linestyle": (0, (4, 2)), "linewidth": 1.0}
 
 
-def plot_learnt(
-    result: LearntWindows,
+def plot_learnt_window(
+    result: LearntWindowResult,
     ax: Axes | None = None,
     *,
     audits: AuditResult | Mapping[str, AuditResult] | None = None,
@@ -27,7 +27,7 @@ def plot_learnt(
 
     Parameters
     ----------
-    result : LearntWindows
+    result : LearntWindowResult
         From `nets.learnt_window`.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new pyplot figure.
@@ -39,7 +39,7 @@ def plot_learnt(
     -------
     matplotlib.axes.Axes
     """
-    if not isinstance(result, LearntWindows):
+    if not isinstance(result, LearntWindowResult):
         raise ValueError(f"result must come from nets.learnt_window, got a {type(result).__name__}")
     audited = {result.designs[0]: audits} if isinstance(audits, AuditResult) else dict(audits or {})
     if set(audited) - set(result.designs) or (isinstance(audits, AuditResult) and len(result.designs) > 1):
@@ -50,7 +50,7 @@ def plot_learnt(
         for place, (design, look) in enumerate(looks.items()):
             shift = 1.3 ** ((place - (len(looks) - 1) / 2) / len(looks))
             places = [n * shift for n in result.sizes]
-            rows = [result.window(n, design).bounded for n in result.sizes]
+            rows = [bounded(result.window(n, design)) for n in result.sizes]
             reach = max(row.high or row.value or 0 for row in rows)
             ax.plot(places, style.floats(row.value for row in rows), color=look.colour, linewidth=1.0)
             label = "forecast to be learnt" if result.forecast else "learnt"
@@ -68,7 +68,9 @@ def plot_learnt(
 
 def draw_curves(ax: Axes, window: LearntWindow) -> None:
     """The first repeat's learning curves at the user's own rate, each with its lag at its end."""
-    runs = sorted((run for run in window.runs if (run.repeat, run.haste) == (0, 1)), key=lambda run: run.lag)
+    runs = sorted(
+        (run for run in window.runs if (run.repeat, run.rate_factor) == (0, 1)), key=lambda run: run.lag
+    )
     for run, colour in zip(runs, colormaps["viridis"](np.linspace(0, 0.85, len(runs))), strict=True):
         scores = np.maximum(run.scores, -0.2)
         ax.plot(run.updates, scores, color=colour, linewidth=1.0)
@@ -83,7 +85,7 @@ def _detected(
     ax: Axes, keys: marks.Keys, audit: AuditResult, sizes: list[int], shift: float, look: style.Look
 ) -> int:
     """Draw an audit's windows and its prediction, and return the highest point."""
-    rows = [bounded(audit.window(n)) for n in sizes]
+    rows = [parts.bounded(audit.window(n)) for n in sizes]
     places = [n * shift for n in sizes]
     marks.intervals(
         ax,

@@ -1,6 +1,6 @@
 from .audit.history import History as History
 from .audit.result import AuditResult as AuditResult
 from .automaton import Automaton as Automaton
-from .learning import LearntWindows as LearntWindows
+from .learning import LearntWindowResult as LearntWindowResult
 from .lookback import LookbackResult as LookbackResult
 from .series import read_series as read_series

@@ -13,9 +13,6 @@ from .storage.documents import Storable
 LEARNT = 0.5
 """A lag is learnt when the net explains this share of the dependency on fresh sequences."""
 
-SEED_SCATTER = 0.1
-"""About how much the windows of two seeds differ. Designs that are closer than this are tied."""
-
 Resource = Literal["data", "steps", "units", "length"]
 Ending = Literal["learnt", "unfinished", "overfit", "diverged", "shortcut"]
 
@@ -49,7 +46,7 @@ class LagRun:
     ending
         ``learnt``; ``unfinished`` if the updates ran out; ``overfit`` if it was stopped for memorising its
         training set; ``diverged``; or ``shortcut`` if it inferred the dependency from later inputs.
-    haste
+    rate_factor
         The factor on the optimizer's learning rate. It is 1 except in a forecast.
     """
 
@@ -59,7 +56,7 @@ class LagRun:
     updates: list[int]
     scores: list[float]
     gap: float
-    haste: float = 1.0
+    rate_factor: float = 1.0
 
     @property
     def learnt(self) -> bool:
@@ -107,14 +104,9 @@ class LearntWindow:
     held_from: int | None = None
     runs: list[LagRun] = field(default_factory=list, repr=False)
 
-    @property
-    def bounded(self) -> Bounded:
-        return Bounded(self.lag, self.low, self.high, self.status)
 
-    def beats(self, other: "LearntWindow") -> bool:
-        """Whether the intervals lie apart, and the windows differ by more than those of two seeds do."""
-        apart = other.high is not None and self.low > other.high
-        return apart and self.lag > other.lag * (1 + SEED_SCATTER)
+def bounded(window: LearntWindow) -> Bounded:
+    return Bounded(window.lag, window.low, window.high, window.status)
 
 
 @dataclass(frozen=True)
@@ -133,14 +125,14 @@ class LearningSettings:
     budget: float = 1.0
     seed: int = 0
 
-    @property
-    def allowed(self) -> int:
-        """The most updates that one net gets."""
-        return int(self.budget * self.steps + 1e-9)
+
+def allowed(settings: LearningSettings) -> int:
+    """The most updates that one net gets."""
+    return int(settings.budget * settings.steps + 1e-9)
 
 
 @dataclass(frozen=True, repr=False)
-class LearntWindows(Storable):
+class LearntWindowResult(Storable):
     """How far back training learnt a planted dependency, for each design and number of sequences.
 
     Attributes
@@ -153,7 +145,7 @@ class LearntWindows(Storable):
         Whether the windows were forecast from short runs, rather than measured.
     """
 
-    _kind = "learnt window"
+    _kind = "learnt_window_result"
 
     windows: list[LearntWindow]
     updates: int
@@ -215,14 +207,14 @@ class LearntWindows(Storable):
         return f"<div>{tagged('p', sentences(self))}{grid}{tagged('p', self.notes)}</div>"
 
 
-def sentences(result: LearntWindows) -> list[str]:
+def sentences(result: LearntWindowResult) -> list[str]:
     """The answer for the best design at the most sequences, the advice, the ranking, and the basis."""
     best, settings = result.window(), result.settings
     verb = "is forecast to learn" if result.forecast else "learns"
     reach = {
         Status.NONE: "no lag at all",
         Status.AT_LEAST: f"lag {best.lag} at least",
-    }.get(best.status, f"lags up to {best.bounded.text()}")
+    }.get(best.status, f"lags up to {bounded(best).text()}")
     start = f"From {best.n:,} sequences in {settings.steps:,} updates, {best.design or 'the net'}"
     lines = [f"{start} {verb} {reach}.", _ADVICE[best.limited_by]]
     if len(result.designs) > 1:
@@ -231,7 +223,7 @@ def sentences(result: LearntWindows) -> list[str]:
     nets = f"{sum(len(window.runs) for window in result.windows):,} fresh nets"
     if result.forecast:
         lines.append(
-            f"This is a forecast from {nets}, none trained for more than {settings.allowed:,} updates "
+            f"This is a forecast from {nets}, none trained for more than {allowed(settings):,} updates "
             f"({result.updates:,} in all). Its intervals include the forecast's own error."
         )
     else:
@@ -243,11 +235,11 @@ def sentences(result: LearntWindows) -> list[str]:
     return [line for line in lines if line]
 
 
-def table(result: LearntWindows) -> list[list[str]]:
+def table(result: LearntWindowResult) -> list[list[str]]:
     """The headings, and a row for each window."""
     rows = [["Design", "Sequences", "Forecast lag" if result.forecast else "Learnt lag", "Needs", "Rank"]]
     rows += [
-        [each.design, f"{each.n:,}", each.bounded.text(), _SHORT_ADVICE[each.limited_by], str(each.rank)]
+        [each.design, f"{each.n:,}", bounded(each).text(), _SHORT_ADVICE[each.limited_by], str(each.rank)]
         for each in result.windows
     ]
     return rows if len(result.designs) > 1 else [row[1:-1] for row in rows]

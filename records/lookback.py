@@ -2,7 +2,6 @@
 
 import html
 from dataclasses import dataclass
-from typing import ClassVar
 
 from ..base.status import Status
 from .storage.documents import Storable
@@ -124,7 +123,7 @@ class LookbackResult(Storable):
         What `learnwindow lookback --verify` found.
     """
 
-    _kind: ClassVar[str] = "lookback result"
+    _kind = "lookback_result"
 
     histories: tuple[int, ...]
     net: LossCurve

@@ -1,6 +1,8 @@
 """A user's model from its factory function and a file of weights. Nothing in that file is ever run."""
 
+import hashlib
 import importlib
+import inspect
 import pickle
 import re
 import sys
@@ -65,6 +67,12 @@ def _uncompiled(model: nn.Module) -> nn.Module:
             setattr(model, name, inner)
     vars(model).pop("_compiled_call_impl", None)  # What `model.compile()` leaves.
     return model
+
+
+def source_digest(name: str) -> str | None:
+    """Tells whether the file of a user's function has changed since its jobs were stored."""
+    path = getattr(inspect.getmodule(find_factory(name)), "__file__", None) if ":" in name else None
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if path else None
 
 
 def load_weights(model: nn.Module, path: PathLike) -> None:

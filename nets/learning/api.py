@@ -7,7 +7,8 @@ from typing import Any
 
 from ...base.checks import check_count, check_finite, check_positive
 from ...base.progress import Progress, silent
-from ...records.learning import LagRun, LearningSettings, LearntWindows
+from ...records.learning import LagRun, LearningSettings, LearntWindowResult, allowed
+from ..adapter.layout import Layout
 from ..devices import choose_device
 from .designs import Build, Design, MakeOptimizer
 from .forecast import caveats
@@ -38,7 +39,7 @@ def learnt_window(
     device: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
-) -> LearntWindows:
+) -> LearntWindowResult:
     """Measure how far back training gets: the longest lag that fresh nets learn from N sequences.
 
     Each net is trained on y_t = `strength`·z_{t-ℓ} + noise at one lag ℓ, where z is the first input channel. The
@@ -76,10 +77,10 @@ def learnt_window(
         Below 1, the windows are forecasts, and no net is trained for more than ``budget * steps`` updates.
         A forecast makes three short searches whatever `repeats` is, and two of them raise the learning rate.
     batch_first : bool
-        False if the model takes time as its first axis. `inputs` are always (sequences, time, channels).
+        False if time is the first axis, for the model and in `inputs`, as in `audit`.
     channels_first : bool, optional
-        True if the model takes (sequences, channels, time). By default a model that runs along the last axis is
-        refused; False skips that check.
+        True if the model and `inputs` have (sequences, channels, time). By default a model that runs along the last
+        axis is refused; False skips that check.
     device : str, optional
         cpu, cuda or cuda:K. By default the nets stay where `build` puts them.
     seed : int
@@ -89,8 +90,8 @@ def learnt_window(
 
     Returns
     -------
-    LearntWindows
-        Print it, ask it for a `window` or the `ranking`, plot it with `figures.plot_learnt`, or `save` it.
+    LearntWindowResult
+        Print it, ask it for a `window` or the `ranking`, plot it with `figures.plot_learnt_window`, or `save` it.
 
     Examples
     --------
@@ -112,7 +113,8 @@ def learnt_window(
         Design(str(label), each, optimizer, batch_first, chosen, channels_first)
         for label, each in builds.items()
     ]
-    plan = make_plan(designs, n, settings, None if inputs is None else own_inputs(inputs))
+    own = None if inputs is None else own_inputs(inputs, Layout(batch_first, bool(channels_first)))
+    plan = make_plan(designs, n, settings, own)
     windows, report, expected = [], progress or silent, expected_updates(plan.settings)
     for design, task in zip(designs, plan.tasks, strict=True):
         for size in plan.sizes:
@@ -151,7 +153,7 @@ def make_plan(
 
 def expected_updates(settings: LearningSettings) -> int:
     """About how many updates one window takes."""
-    return settings.allowed * (8 if settings.budget < 1 else 1 + 2 * settings.repeats)
+    return allowed(settings) * (8 if settings.budget < 1 else 1 + 2 * settings.repeats)
 
 
 def report_runs(progress: Progress, stage: str, settings: LearningSettings, runs: Sequence[LagRun]) -> None:
@@ -182,9 +184,9 @@ def _checked(given: LearningSettings) -> LearningSettings:
         )
     if settings.budget > 1:
         raise ValueError(f"budget is a share of the steps, and must be at most 1, got {given.budget!r}")
-    if settings.budget < 1 and settings.allowed < _FEWEST_UPDATES:
+    if settings.budget < 1 and allowed(settings) < _FEWEST_UPDATES:
         raise ValueError(
-            f"a budget of {settings.budget:g} leaves {settings.allowed} of the {settings.steps} steps, and a "
+            f"a budget of {settings.budget:g} leaves {allowed(settings)} of the {settings.steps} steps, and a "
             f"forecast needs {_FEWEST_UPDATES}: raise budget or steps"
         )
     return settings

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from ...base.bounded import Bounded
 from ...base.status import Status
-from ...records.learning import LEARNT, LagRun, Resource
+from ...records.learning import LEARNT, LagRun, Resource, allowed
 from .limits import OVERFITTING
 from .search import edge, longest_learnt, search
 from .task import PlantedTask
@@ -52,11 +52,11 @@ def short_searches(train: Callable[[int, int, float], LagRun], task: PlantedTask
     """A search at each factor on the learning rate, from 1 up to the inverse of the budget."""
     settings = task.settings
 
-    def at(haste: float) -> list[LagRun]:
+    def at(rate_factor: float) -> list[LagRun]:
         return search(
-            lambda lag, repeat: train(lag, repeat, haste),
+            lambda lag, repeat: train(lag, repeat, rate_factor),
             repeats=1,
-            steps=settings.allowed,
+            steps=allowed(settings),
             longest=task.longest,
         )[0]
 
@@ -124,7 +124,7 @@ class Forecast:
         runs = [run for each in self.searches for run in each]
         lag = longest_learnt(runs)
         easy = not lag or any(
-            run.learnt and run.lag == lag and run.cost < self.task.settings.allowed / 2 for run in runs
+            run.learnt and run.lag == lag and run.cost < allowed(self.task.settings) / 2 for run in runs
         )
         following = [run for run in runs if run.lag == lag + 1]
         stuck = all(run.best < _NO_PROGRESS for run in following)

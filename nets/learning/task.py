@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from ...base import streams
 from ...base.types import Array
 from ...records.learning import LearningSettings
+from ..adapter.layout import Layout
 from ..adapter.preserving import random_state_kept
 from ..adapter.sequences import Sequences
 from ..auditing.overlap import check_disjoint
@@ -153,7 +154,7 @@ def backward_innovation(inputs: Floats, lag: int) -> Floats:
     return ((z - used.mean()) / np.sqrt(used.var(0).mean())).astype(np.float32)
 
 
-def own_inputs(inputs: Any) -> Floats:
+def own_inputs(inputs: Any, layout: Layout) -> Floats:
     """The user's sequences as (sequences, time, channels). Of a loader's batches, the targets are ignored."""
     streamed = isinstance(inputs, DataLoader | Dataset)
     if not streamed and getattr(inputs, "ndim", 3) != 3:
@@ -164,11 +165,18 @@ def own_inputs(inputs: Any) -> Floats:
     with random_state_kept():
         if streamed:
             loader = inputs if isinstance(inputs, DataLoader) else DataLoader(inputs, batch_size=256)
-            sequences = Sequences(list(map(_with_targets, loader)), None, None, batch_first=True, seed=0)
+            layout = layout if loader is inputs else replace(layout, batch_first=True)
+            given, targets = [_with_targets(batch, layout) for batch in loader], None
         elif hasattr(inputs, "__len__"):
-            sequences = Sequences(inputs, np.zeros(len(inputs)), None, batch_first=True, seed=0)
+            given, targets = (
+                inputs,
+                np.zeros(len(layout.swapped(inputs) if hasattr(inputs, "ndim") else inputs)),
+            )
         else:
             raise ValueError(f"inputs must be an array of sequences, got a {type(inputs).__name__}")
+        sequences = Sequences(
+            given, targets, None, batch_first=layout.batch_first, channels_first=layout.channels_first, seed=0
+        )
         (whole,) = sequences.batches(sys.maxsize, per_step=False)
     if whole.inputs.ndim != 3 or whole.lengths.min() != whole.lengths.max():
         raise ValueError(
@@ -178,7 +186,7 @@ def own_inputs(inputs: Any) -> Floats:
     return whole.inputs.float().numpy()
 
 
-def _with_targets(batch: Any) -> Any:
+def _with_targets(batch: Any, layout: Layout) -> Any:
     """A batch of inputs alone gets made-up targets, so that it is read like any other."""
     alone = batch[0] if isinstance(batch, list | tuple) and len(batch) == 1 else batch
-    return (alone, np.zeros(len(alone))) if torch.is_tensor(alone) else batch
+    return (alone, np.zeros(len(layout.swapped(alone)))) if torch.is_tensor(alone) else batch

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ...base import streams
-from ...records.learning import LEARNT, Ending, LagRun
+from ...records.learning import LEARNT, Ending, LagRun, allowed
 from ..adapter.preserving import random_state_kept
 from ..devices import repeatable, seeded, to_device
 from ..kernels.stock import compiled_layers
@@ -26,23 +26,25 @@ _HOPELESS_GAP, _HOPELESS_FALL = 1.0, 0.25
 
 
 def train_lag(
-    design: Design, task: PlantedTask, *, n: int, lag: int, repeat: int = 0, haste: float = 1.0
+    design: Design, task: PlantedTask, *, n: int, lag: int, repeat: int = 0, rate_factor: float = 1.0
 ) -> LagRun:
-    """Train on `n` sequences until `lag` is learnt, or can't be. `haste` multiplies the learning rate."""
+    """Train on `n` sequences until `lag` is learnt, or can't be. `rate_factor` multiplies the learning rate."""
     settings = task.settings
     training, fresh = task.samples(n, lag, repeat)
     seed = int(streams.LEARNING_WEIGHTS.generator(settings.seed, repeat).integers(2**31))
     order = streams.LEARNING_ORDER.generator(settings.seed, repeat)
     with random_state_kept(), torch.inference_mode(False), repeatable():
         learner = design.learner(seed, settings)
-        for group in learner.optimizer.param_groups if haste != 1 else ():
-            group["lr"] = group["lr"] * haste
+        for group in learner.optimizer.param_groups if rate_factor != 1 else ():
+            group["lr"] = group["lr"] * rate_factor
         with seeded(seed, learner.device):
             batches = _batches(len(training.inputs), settings.batch_size, order)
             ending, updates, scores, gap = _train(learner, task, training, fresh, batches)
             if ending == "learnt" and task.own is not None and _takes_shortcut(learner, fresh, lag):
                 ending = "shortcut"
-    return LagRun(lag, repeat, ending, updates, [round(score, 4) for score in scores], round(gap, 4), haste)
+    return LagRun(
+        lag, repeat, ending, updates, [round(score, 4) for score in scores], round(gap, 4), rate_factor
+    )
 
 
 def checkpoints(steps: int) -> list[int]:
@@ -73,7 +75,7 @@ def _train(
         error = (outputs - training.signal[some]) ** 2 - 2 * outputs * training.noise[some]
         return 1 - float(np.nanmean(error)) / variance - scores[-1]
 
-    for mark in checkpoints(task.settings.allowed):
+    for mark in checkpoints(allowed(task.settings)):
         for rows in islice(batches, mark - (updates[-1] if updates else 0)):
             step(_sent(training.inputs[rows], learner), _sent(targets[rows], learner))
         outputs = _outputs(learner, fresh.inputs)

@@ -6,13 +6,16 @@ from statistics import median_low
 
 from ...base.bounded import Bounded, median
 from ...base.status import Status
-from ...records.learning import LagRun, LearningSettings, LearntWindow, LearntWindows
+from ...records.learning import LagRun, LearningSettings, LearntWindow, LearntWindowResult
 from .designs import Design
 from .forecast import Forecast, short_searches
 from .limits import limited_by
 from .search import longest_learnt, search, search_from_start
 from .task import PlantedTask
 from .training import train_lag
+
+SEED_SCATTER = 0.1
+"""About how much the windows of two seeds differ. Designs that are closer than this are tied."""
 
 
 def find_window(
@@ -25,11 +28,11 @@ def find_window(
 ) -> LearntWindow:
     """Measure or forecast a window. Runs that are `done` aren't repeated, and `after_run` gets all so far."""
     settings = task.settings
-    runs = {(run.lag, run.repeat, run.haste): run for run in done}
+    runs = {(run.lag, run.repeat, run.rate_factor): run for run in done}
 
-    def train(lag: int, repeat: int, haste: float = 1.0) -> LagRun:
-        if (key := (lag, repeat, haste)) not in runs:
-            runs[key] = train_lag(design, task, n=n, lag=lag, repeat=repeat, haste=haste)
+    def train(lag: int, repeat: int, rate_factor: float = 1.0) -> LagRun:
+        if (key := (lag, repeat, rate_factor)) not in runs:
+            runs[key] = train_lag(design, task, n=n, lag=lag, repeat=repeat, rate_factor=rate_factor)
             after_run(list(runs.values()))
         return runs[key]
 
@@ -56,14 +59,20 @@ def find_window(
 
 def gather(
     windows: Sequence[LearntWindow], settings: LearningSettings, notes: Sequence[str]
-) -> LearntWindows:
+) -> LearntWindowResult:
     """Rank the designs at each N, and note what went wrong in their runs."""
     ranked = [
-        replace(window, rank=1 + sum(other.n == window.n and other.beats(window) for other in windows))
+        replace(window, rank=1 + sum(other.n == window.n and beats(other, window) for other in windows))
         for window in windows
     ]
     updates = sum(run.cost for window in windows for run in window.runs)
-    return LearntWindows(ranked, updates, settings.budget < 1, settings, [*_notes(windows), *notes])
+    return LearntWindowResult(ranked, updates, settings.budget < 1, settings, [*_notes(windows), *notes])
+
+
+def beats(window: LearntWindow, other: LearntWindow) -> bool:
+    """Whether the intervals lie apart, and the windows differ by more than those of two seeds do."""
+    apart = other.high is not None and window.low > other.high
+    return apart and window.lag > other.lag * (1 + SEED_SCATTER)
 
 
 def _bounded(lag: int, longest: int) -> Bounded:
@@ -79,7 +88,7 @@ _TROUBLES = {
 def _notes(windows: Sequence[LearntWindow]) -> list[str]:
     notes = []
     for design in dict.fromkeys(window.design for window in windows):
-        runs = [run for each in windows if each.design == design for run in each.runs if run.haste == 1]
+        runs = [run for each in windows if each.design == design for run in each.runs if run.rate_factor == 1]
         for ending, trouble in _TROUBLES.items():
             if count := sum(run.ending == ending for run in runs):
                 notes.append(f"{count} of the {len(runs)} runs{f' of {design}' * bool(design)} {trouble}.")

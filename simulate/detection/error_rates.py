@@ -27,7 +27,7 @@ class ErrorRate:
 
     The interval is Clopper and Pearson's. `shortcut` says that the means were drawn, not summed.
 
-    For your own noise, `stable` is the theory's answer and `notes` say what to beware of. For samples, `reach` is
+    For your own noise, `stable` is the theory's answer and `notes` say what to beware of. For samples, `max_n` is
     the largest N that resampling answers for, and the interval allows for their being only a sample.
     """
 
@@ -39,7 +39,7 @@ class ErrorRate:
     n: int
     shortcut: bool
     stable: StableAnswer | None = None
-    reach: int | None = None
+    max_n: int | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -131,7 +131,7 @@ def _with_own_noise(found: ErrorRate, own: FittedNoise, signal: float, confidenc
         low, high = float(ndtr(ndtri(found.low) * factor)), float(ndtr(ndtri(found.high) / (factor * louder)))
         found = replace(found, low=min(low, found.low), high=min(max(high, found.high + unseen), 1.0))
     return replace(
-        found, stable=own.stable(stable_rate), reach=own.reach(_USUAL_ERROR), notes=own.notes(_USUAL_ERROR)
+        found, stable=own.stable(stable_rate), max_n=own.max_n(_USUAL_ERROR), notes=own.notes(_USUAL_ERROR)
     )
 
 

@@ -57,7 +57,7 @@ class FittedNoise:
         """How many values are resampled. None for a sampler."""
         return self.noise.values.size if self.noise.sampler is None else None
 
-    def reach(self, error: float) -> int | None:
+    def max_n(self, error: float) -> int | None:
         """The largest N that resampling answers for.
 
         Of the trials of N fresh draws, a share N/M would hold a value beyond all M samples, and half of those
@@ -68,7 +68,7 @@ class FittedNoise:
         return max(math.floor(error * self.samples), 1) if self.tail_matters else self.samples
 
     def check_reach(self, n: int, error: float) -> None:
-        if (reach := self.reach(error)) is not None and n > reach:
+        if (reach := self.max_n(error)) is not None and n > reach:
             needed = math.ceil(n / error) if self.tail_matters else n
             raise OutOfReach(f"N = {n:,} is {self.beyond(error)}: give {needed:,} samples, or a sampler")
 
@@ -78,7 +78,7 @@ class FittedNoise:
             if self.tail_matters
             else "larger trials would only repeat them"
         )
-        return f"beyond N = {self.reach(error):,}, where resampling {self.samples:,} samples stops ({why})"
+        return f"beyond N = {self.max_n(error):,}, where resampling {self.samples:,} samples stops ({why})"
 
     def check_offset(self, signal: float) -> None:
         if abs(self.offset) >= signal / 2:
@@ -93,7 +93,7 @@ class FittedNoise:
         largest = np.abs(self._standard()).max() * self.scale
         reach = (
             f"With the {self.detector if isinstance(self.detector, str) else 'given'} detector, resampling "
-            f"answers up to N = {self.reach(error):,}. None of the {self.samples:,} samples lies more than "
+            f"answers up to N = {self.max_n(error):,}. None of the {self.samples:,} samples lies more than "
             f"{largest:.3g} from their centre"
         )
         if self.tail_matters:
@@ -113,7 +113,7 @@ class FittedNoise:
     def unseen_tail(self, n: int, error: float) -> float:
         """By how much ln(noise over shift) may be too small, because of values rarer than any sample.
 
-        Where the tail matters, they may cause the share of the errors that `reach` counts. Elsewhere one more
+        Where the tail matters, they may cause the share of the errors that `max_n` counts. Elsewhere one more
         value, twice as far out as the largest, is allowed for.
         """
         if self.samples is None:

@@ -26,7 +26,7 @@ from .trials import MOST_DRAWS, Runner, make_runner
 class RequiredSamples:
     """The smallest `n` that reached the error asked for, from `low` to `high`.
 
-    `shortcut` says that the means were drawn, not summed. `stable`, `reach` and `notes` are as in `ErrorRate`.
+    `shortcut` says that the means were drawn, not summed. `stable`, `max_n` and `notes` are as in `ErrorRate`.
     """
 
     n: int
@@ -34,7 +34,7 @@ class RequiredSamples:
     high: int
     shortcut: bool
     stable: StableAnswer | None = None
-    reach: int | None = None
+    max_n: int | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -44,7 +44,7 @@ class SimulatedWindow:
 
     `signal` is the smallest shift detected. `status` is ``none`` at lag 0, ``at_least`` where the envelope
     ends or the lag passes 1e300, and otherwise ``resolved``. `shortcut` says that the means were drawn, not
-    summed. `stable`, `reach` and `notes` are as in `ErrorRate`.
+    summed. `stable`, `max_n` and `notes` are as in `ErrorRate`.
     """
 
     n: int
@@ -55,7 +55,7 @@ class SimulatedWindow:
     signal: float
     shortcut: bool
     stable: StableAnswer | None = None
-    reach: int | None = None
+    max_n: int | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -108,7 +108,7 @@ def required_samples(
     n, low, high = (math.ceil(value) for value in (found.value, found.low, found.high))
     if own := runner.setting.own:
         stable = own.stable(partial(criteria.required_samples, signal, error=error))
-        return RequiredSamples(n, low, high, False, stable, own.reach(error), own.notes(error))
+        return RequiredSamples(n, low, high, False, stable, own.max_n(error), own.notes(error))
     return RequiredSamples(n, low, high, runner.setting.shortcut)
 
 
@@ -161,7 +161,7 @@ def window(
     result = window_of(envelope, gain, n, found, shortcut=runner.setting.shortcut)
     if own := runner.setting.own:
         stable = own.stable(lambda **law: windows.window(envelope, n, gain=gain, error=error, **law).lag)
-        return replace(result, stable=stable, reach=own.reach(error), notes=own.notes(error))
+        return replace(result, stable=stable, max_n=own.max_n(error), notes=own.notes(error))
     return result
 
 
@@ -171,7 +171,7 @@ def search_samples(runner: Runner, signal: float, goal: Goal, max_draws: float) 
 
     setting, own, expected = runner.setting, runner.setting.own, 1.0
     highest = 1e150 if setting.shortcut else math.floor(min(max_draws, MOST_DRAWS) / goal.trials)
-    reach = own.reach(goal.error) if own else None
+    reach = own.max_n(goal.error) if own else None
     highest = min(highest, reach or highest)
     if own:
         own.check_offset(signal)

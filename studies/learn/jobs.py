@@ -12,7 +12,7 @@ from ...nets.learning.detection import audit_fresh_net
 from ...nets.learning.task import PlantedTask
 from ...nets.learning.training import train_lag
 from ...nets.learning.windows import find_window
-from ...records.learning import LagRun, LearningSettings
+from ...records.learning import LagRun, LearningSettings, allowed
 from ...records.storage.documents import parse
 from ...records.storage.job_result import Checkpoint, JobResult
 from ..engine.jobs import JobContext
@@ -64,7 +64,7 @@ def audit_job(job: DesignJob, context: JobContext) -> JobResult:
 
 def seconds_per_update(job: DesignJob, device: torch.device) -> float:
     """Time a few updates, after a first run that compiles."""
-    steps = min(_TIMED_UPDATES, job.settings.allowed)
+    steps = min(_TIMED_UPDATES, allowed(job.settings))
     timed = replace(job, settings=replace(job.settings, steps=steps, budget=1.0, noise_alpha=2.0), own=None)
     design, task = timed.prepared(device)
     for _ in range(2):

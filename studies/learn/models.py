@@ -1,6 +1,5 @@
 """The designs and inputs that the command names, in a form that a worker can rebuild."""
 
-import hashlib
 import inspect
 from dataclasses import dataclass
 from functools import partial
@@ -21,13 +20,13 @@ from ...nets.training.optimizers import make_optimizer
 
 @dataclass(frozen=True)
 class Recipe:
-    """How nets are built and trained. `units`, `retention` and `layer_norm` are for the built-in cells."""
+    """How nets are built and trained. `hidden_size`, `retention` and `layer_norm` are for the built-in cells."""
 
-    units: int
+    hidden_size: int
     retention: float
     layer_norm: bool
     optimizer: str
-    rate: float
+    learning_rate: float
     batch_first: bool
     channels_first: bool | None
 
@@ -39,24 +38,18 @@ def design_of(name: str, recipe: Recipe, input_size: int, device: torch.device) 
         return make_net(
             name,
             input_size=input_size,
-            hidden_size=recipe.units,
+            hidden_size=recipe.hidden_size,
             retention=recipe.retention,
             layer_norm=recipe.layer_norm,
             seed=seed,
         )
 
-    optimizer = partial(make_optimizer, recipe.optimizer, learning_rate=recipe.rate)
+    optimizer = partial(make_optimizer, recipe.optimizer, learning_rate=recipe.learning_rate)
     if ":" in name:
         return Design(
             name, _taking_a_seed(name), optimizer, recipe.batch_first, device, recipe.channels_first
         )
     return Design(name, cell, optimizer, device=device)
-
-
-def source_digest(name: str) -> str | None:
-    """Tells whether the file of a user's function has changed since its jobs were stored."""
-    path = getattr(inspect.getmodule(find_factory(name)), "__file__", None) if ":" in name else None
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if path else None
 
 
 def read_own_inputs(

@@ -8,22 +8,24 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ...figures.core import layout, style
-from ...figures.learning import draw_curves, plot_learnt
+from ...figures.learning import draw_curves, plot_learnt_window
 from ...figures.report import audit_tables
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.result import AuditResult
-from ...records.learning import LearntWindows, sentences
+from ...records.learning import LearntWindowResult, sentences
 from ...records.storage.documents import parse
 
 _MOST_PANELS = 12
 
 
-def read(summary: Mapping[str, Any]) -> tuple[LearntWindows, dict[str, AuditResult], ReportTable]:
+def read(summary: Mapping[str, Any]) -> tuple[LearntWindowResult, dict[str, AuditResult], ReportTable]:
     audits = parse(summary["results"]["audits"], dict[str, AuditResult])
-    return LearntWindows.from_dict(summary), audits, audit_tables.settings(summary)
+    return LearntWindowResult.from_dict(summary), audits, audit_tables.settings(summary)
 
 
-def write(folder: Path, result: LearntWindows, audits: dict[str, AuditResult], settings: ReportTable) -> None:
+def write(
+    folder: Path, result: LearntWindowResult, audits: dict[str, AuditResult], settings: ReportTable
+) -> None:
     answer, *findings = sentences(result)
     windows = Panel(
         "learnt",
@@ -48,14 +50,14 @@ def write(folder: Path, result: LearntWindows, audits: dict[str, AuditResult], s
     write_report(folder, title="How far back does training get?", answer=answer, sections=sections)
 
 
-def _windows(result: LearntWindows, audits: dict[str, AuditResult] | None = None) -> Figure:
+def _windows(result: LearntWindowResult, audits: dict[str, AuditResult] | None = None) -> Figure:
     figure, ax = style.figure()
-    plot_learnt(result, ax, audits=audits)
+    plot_learnt_window(result, ax, audits=audits)
     layout.legend(figure)
     return figure
 
 
-def _overlay(result: LearntWindows, audits: dict[str, AuditResult]) -> Panel:
+def _overlay(result: LearntWindowResult, audits: dict[str, AuditResult]) -> Panel:
     caption = (
         "Learnt windows beside those that the gradient detects at the initial weights, with the same inputs, noise "
         "and strength. Dashed curves are the theory's prediction of the detected windows. Detecting a lag is "
@@ -64,7 +66,7 @@ def _overlay(result: LearntWindows, audits: dict[str, AuditResult]) -> Panel:
     return Panel("overlay", _windows(result, audits), caption)
 
 
-def _curves(result: LearntWindows) -> Figure:
+def _curves(result: LearntWindowResult) -> Figure:
     shown = sorted(result.windows, key=lambda window: -window.n)[:_MOST_PANELS]
     figure, axes = layout.grid(len(shown), columns=2 if len(shown) == 4 else 3, sharey=True)
     for ax, window in zip(axes, shown, strict=True):
@@ -74,7 +76,7 @@ def _curves(result: LearntWindows) -> Figure:
     return figure
 
 
-def _window_table(result: LearntWindows) -> ReportTable:
+def _window_table(result: LearntWindowResult) -> ReportTable:
     names = ("design", "n", "lag", "low", "high", "status", "limited_by", "rank", "held_from")
     rows = [{name: getattr(window, name) for name in names} for window in result.windows]
     caption = "Each window, with its interval, and what would lengthen it. Designs of one rank are tied."
@@ -87,10 +89,10 @@ def _window_table(result: LearntWindows) -> ReportTable:
     )
 
 
-def _run_table(result: LearntWindows) -> ReportTable:
+def _run_table(result: LearntWindowResult) -> ReportTable:
     rows = [
         {"design": window.design, "n": window.n}
-        | {name: getattr(run, name) for name in ("repeat", "lag", "haste", "ending", "best", "gap")}
+        | {name: getattr(run, name) for name in ("repeat", "lag", "rate_factor", "ending", "best", "gap")}
         | {"updates": run.cost}
         for window in result.windows
         for run in window.runs

@@ -10,6 +10,8 @@ import torch
 from ...base.cells import CELL_NAMES
 from ...base.checks import check_between, check_choice, check_count, check_positive
 from ...base.progress import Progress
+from ...nets.adapter.layout import Layout
+from ...nets.adapter.loading import source_digest
 from ...nets.devices import choose_device
 from ...nets.learning.api import expected_updates, make_plan
 from ...nets.learning.task import own_inputs
@@ -23,7 +25,7 @@ from ..engine.named import Study
 from ..engine.publishing import Outcome, publish
 from ..sweep.cost import in_words
 from .jobs import DesignJob, audit_job, search_job, seconds_per_update
-from .models import Recipe, design_of, read_own_inputs, source_digest
+from .models import Recipe, design_of, read_own_inputs
 
 _CPU = torch.device("cpu")
 
@@ -37,7 +39,7 @@ class Request:
     n: list[float]
     recipe: Recipe
     settings: LearningSettings
-    inputs: Path | None = None
+    data: Path | None = None
     columns: list[str] | None = None
     time: str | None = None
 
@@ -56,7 +58,7 @@ def learn(
     designs, notes = _design_jobs(request)
     first = designs[0]
     config = describe(
-        {"designs": [job.name for job in designs], "n": first.sizes, "inputs": first.own}
+        {"designs": [job.name for job in designs], "n": first.sizes, "data": first.own}
         | describe(first.recipe)
         | describe(first.settings)
     )
@@ -89,8 +91,8 @@ def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
     """A checked job for each design, at all sizes, and notes for the result."""
     recipe, settings = request.recipe, request.settings
     check_choice("--optimizer", recipe.optimizer, OPTIMIZERS)
-    check_positive("--rate", recipe.rate)
-    check_count("--units", recipe.units)
+    check_positive("--learning-rate", recipe.learning_rate)
+    check_count("--hidden-size", recipe.hidden_size)
     check_between("--retention", recipe.retention, 0, 1)
     if bare := [name for name in request.models if ":" not in name]:
         raise ValueError(
@@ -101,11 +103,13 @@ def _design_jobs(request: Request) -> tuple[list[DesignJob], list[str]]:
     names = list(dict.fromkeys([*request.models, *cells])) or ["gru"]
     own = None
     notes: list[str] = []
-    if request.inputs is not None:
-        given, notes = read_own_inputs(request.inputs, request.columns, request.time, settings.length)
-        own = own_inputs(given)
+    if request.data is not None:
+        given, notes = read_own_inputs(request.data, request.columns, request.time, settings.length)
+        own = own_inputs(
+            given, Layout() if request.columns else Layout(recipe.batch_first, bool(recipe.channels_first))
+        )
     elif request.columns or request.time:
-        raise ValueError("--columns and --time choose from a table: name it with --inputs")
+        raise ValueError("--columns and --time choose from a table: name it with --data")
     channels = check_count("--input-size", settings.input_size) if own is None else own.shape[2]
     plan = make_plan([design_of(name, recipe, channels, _CPU) for name in names], request.n, settings, own)
     sizes = tuple(plan.sizes)

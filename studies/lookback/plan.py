@@ -55,7 +55,7 @@ def choose_lengths(data: Backtest, length: int | None, reach: int | None, season
     """Fill in the lengths that the user left open, and check that the rows allow them."""
     if length and reach and reach < length:
         raise ValueError(
-            f"--reach must be at least --length {length}, got {reach}: raise it, or leave it out"
+            f"--max-history must be at least --length {length}, got {reach}: raise it, or leave it out"
         )
     channels = data.inputs.shape[1]
     if reach is None:
@@ -77,7 +77,7 @@ def choose_lengths(data: Backtest, length: int | None, reach: int | None, season
             raise ValueError(
                 f"there are too few rows for a horizon of {data.horizons[-1]:,} after {reach:,} steps of history: "
                 f"the {np.sum(data.part == part):,} rows of the {name} part give {count} windows with a target, "
-                f"and it takes {fewest}. Bring more rows, or lower --horizon, --length or --reach"
+                f"and it takes {fewest}. Bring more rows, or lower --horizon, --length or --max-history"
             )
     return Lengths(length or min(reach, LONGEST_DEFAULT_NET), reach)
 

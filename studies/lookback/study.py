@@ -15,7 +15,7 @@ from ...datafiles.backtest import TEST, TRAINING, VALIDATION, Backtest, make_bac
 from ...datafiles.forecast import row_order
 from ...datafiles.long_format import Panel, read_panel
 from ...datafiles.tables.table import fold, listing
-from ...nets.adapter.loading import load_weights
+from ...nets.adapter.loading import load_weights, source_digest
 from ...nets.adapter.model_checks import check_model
 from ...nets.adapter.preserving import preserved
 from ...nets.devices import choose_device
@@ -29,7 +29,6 @@ from ...records.storage.job_result import JobResult
 from ...records.storage.ownership import file_digest
 from ..engine.jobs import Job, JobFailure, JobRunner, open_runner
 from ..engine.publishing import Outcome, publish
-from ..learn.models import source_digest
 from .plan import Lengths, choose_lengths, samples
 from .training import Recipe, fresh_model, trained_model, training_job
 
@@ -45,7 +44,7 @@ class LookbackSettings:
     columns: tuple[str, ...] | None = None
     calendar: bool = False
     length: int | None = None
-    reach: int | None = None
+    max_history: int | None = None
     test_share: float = 0.25
     tolerance: float = 0.02
     loss: str = "mse"
@@ -125,7 +124,7 @@ def prepare(path: Path, settings: LookbackSettings, *, is_trained: bool = False)
         calendar=settings.calendar,
     )
     cycles = seasons(panel.step_seconds)
-    lengths = choose_lengths(data, settings.length, settings.reach, cycles)
+    lengths = choose_lengths(data, settings.length, settings.max_history, cycles)
     options = LookbackOptions(
         histories=default_histories(lengths.net, lengths.reach, cycles),
         model_length=lengths.net,
@@ -200,7 +199,7 @@ def _check(settings: LookbackSettings, is_trained: bool) -> None:
     check_choice("--loss", settings.loss, LOSSES)
     check_count("--steps", settings.steps)
     check_count("--seed", settings.seed, least=0)
-    for name, length in (("--length", settings.length), ("--reach", settings.reach)):
+    for name, length in (("--length", settings.length), ("--max-history", settings.max_history)):
         if length is not None:
             check_count(name, length)
     if settings.model is None and (is_trained or not settings.batch_first or settings.channels_first):
@@ -279,6 +278,6 @@ def _split_notes(data: Backtest, lengths: Lengths, settings: LookbackSettings, i
     sizes = data.remaining[data.age == 0] + 1
     if short := int(np.sum(sizes < lengths.reach + data.horizons[-1])):
         notes.append(
-            f"{short:,} series are too short to be scored with that much history: lower --reach to take them in."
+            f"{short:,} series are too short to be scored with that much history: lower --max-history to take them in."
         )
     return notes

@@ -27,7 +27,7 @@ def short():
 def long(seed):
     return Filter(1, 1, 6, padding=5)
 """
-SMALL = ("--n", 32, "--steps", 60, "--length", 16, "--rate", 0.05, "--repeats", 1)
+SMALL = ("--n", 32, "--steps", 60, "--length", 16, "--learning-rate", 0.05, "--repeats", 1)
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,7 @@ def test_an_interrupted_command_resumes_to_the_functions_result(cli, no_report, 
 
     monkeypatch.setattr(JobCheckpoints, "due", lambda self: True)
     monkeypatch.setattr(windows, "train_lag", interrupted)
-    command = ("learn", "--units", 4, "--retention", 0.5, *SMALL, "--json")
+    command = ("learn", "--hidden-size", 4, "--retention", 0.5, *SMALL, "--json")
     assert cli(*command).status == 130
     summary = json.loads(cli(*command).out)
     assert lags[1] == lags[2] and len(lags) == len(summary["windows"][0]["runs"]) + 1
@@ -80,7 +80,7 @@ def test_an_interrupted_command_resumes_to_the_functions_result(cli, no_report, 
 
 def test_a_changed_model_is_trained_again_on_a_series_of_ones_own(cli, no_report, monkeypatch):
     pd.DataFrame({"load": 100 + np.random.default_rng(0).normal(size=2000)}).to_csv("load.csv", index=False)
-    command = ("learn", "learn_models:short", "--inputs", "load.csv", "--columns", "load", *SMALL, "--json")
+    command = ("learn", "learn_models:short", "--data", "load.csv", "--columns", "load", *SMALL, "--json")
     assert json.loads(cli(*command).out)["windows"][0]["lag"] == 2
     Path("learn_models.py").write_text(MODELS.replace("3, padding=2)", "5, padding=4)  # Longer."))
     monkeypatch.delitem(sys.modules, "learn_models")
@@ -93,8 +93,8 @@ def test_a_changed_model_is_trained_again_on_a_series_of_ones_own(cli, no_report
         (["gru"], "Built-in cells follow --cells"),
         (["--cells", "rnn"], "must be one of const"),
         (["learn_models:short", "--input-size", 2], "set input_size"),
-        (["--inputs", "learn_models.py"], "--columns"),
-        (["--columns", "load"], "name it with --inputs"),
+        (["--data", "learn_models.py"], "--columns"),
+        (["--columns", "load"], "name it with --data"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_no_folder(cli, arguments, message):

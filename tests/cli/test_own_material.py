@@ -27,7 +27,7 @@ def test_own_noise_gets_a_report_that_stops_where_the_sample_does(cli, tmp_path,
     outcome = cli(*command, "--out", out)
     assert outcome.status == 0 and "beyond the sample" in outcome.out
     needed = pd.read_csv(out / "tables/required_samples.csv").set_index("detector")
-    assert list(needed.reach) == [100, 2000] and np.isnan(needed.n["mean"])
+    assert list(needed.max_n) == [100, 2000] and np.isnan(needed.n["mean"])
     # The median of N draws has the variance 1/(4·N·p(0)²), and p(0) = 0.341 for this law.
     assert needed.n["median"] == pytest.approx((1.645e-3 / (0.341 * needed.signal["median"])) ** 2, rel=0.4)
     found = pd.read_csv(out / "tables/windows.csv")

@@ -43,7 +43,7 @@ COMMANDS = {
     "simulate": "simulate --envelope exponential:0.9 --alpha 2 --detector mean --n 8 --trials 500 --out simulate",
     "run": "run config.toml --out run",
     "audit": "audit promised_model.py:build --data sequences.npz --lag 2 --out audit",
-    "learn": "learn --units 2 --n 8 --steps 20 --length 8 --repeats 1 --out learn",
+    "learn": "learn --hidden-size 2 --n 8 --steps 20 --length 8 --repeats 1 --out learn",
     "study": "study retrieval --size smoke --out retrieval",
 }
 BUILT_BY_USERS = Envelope | SymmetricStable | Interaction | Automaton | RetrievalTask

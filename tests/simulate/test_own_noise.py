@@ -36,7 +36,7 @@ def test_a_scipy_distribution_has_the_gaussian_error_and_so_has_the_theory(noise
     found = simulate.detection_error("mean", signal=3.0, n=25, noise=noise, scale=3, confidence=0.999)
     assert found.low < stats.norm.sf(1.25) < found.high
     assert found.stable.value == pytest.approx(stats.norm.sf(1.25), rel=0.05)
-    assert (found.reach, found.notes) == (None, ())
+    assert (found.max_n, found.notes) == (None, ())
 
 
 @pytest.mark.parametrize("detector", ["mean", "median", "clipped", "score", "likelihood"])
@@ -72,7 +72,7 @@ def test_a_sampler_off_centre_is_named():
 
 def test_resampling_stops_where_the_unseen_tail_matters():
     found = simulate.detection_error("mean", signal=100.0, n=100, noise=HEAVY)
-    assert found.reach == 100 and "N = 100" in found.notes[0]
+    assert found.max_n == 100 and "N = 100" in found.notes[0]
     assert found.errors == 0 and found.high >= 100 / (2 * HEAVY.size)
     with pytest.raises(ValueError, match=r"beyond N = 100.*give 2,020 samples"):
         simulate.detection_error("mean", signal=1.0, n=101, noise=HEAVY)
@@ -80,7 +80,7 @@ def test_resampling_stops_where_the_unseen_tail_matters():
         simulate.window(theory.Polynomial(1), 500, noise=HEAVY)
     with pytest.raises(ValueError, match=r"beyond N = 100.*stable law"):
         simulate.required_samples("mean", signal=0.3, noise=HEAVY)
-    assert simulate.required_samples("clipped", signal=0.3, noise=HEAVY).reach == HEAVY.size
+    assert simulate.required_samples("clipped", signal=0.3, noise=HEAVY).max_n == HEAVY.size
     with pytest.raises(ValueError, match="beyond N = 2,000"):
         simulate.required_samples("mean", signal=0.01, noise=GAUSSIAN)
 

@@ -26,7 +26,7 @@ def write(folder: Path, result: NoiseSimulation) -> None:
         "Each trial draws N of these values with replacement, shifts them in every other trial, and lets a detector "
         "say which it was. The intervals are at 95%, and allow for the trials and for the file being one sample."
     )
-    needed = pd.DataFrame(asdict(row) | {"reach": result.reach[row.detector]} for row in result.required)
+    needed = pd.DataFrame(asdict(row) | {"max_n": result.max_n[row.detector]} for row in result.required)
     caption = (
         "The N needed, the stable theory's, and the largest N that resampling reaches. Past that, N is blank."
     )
@@ -44,7 +44,7 @@ def _windows(result: NoiseSimulation) -> Section:
         figure, axes = layout.grid(len(names), columns=3, row_height=2.2, margin=0.4)
         for name, ax in zip(names, axes, strict=True):
             rows = [row for row in result.windows if (row.envelope, row.detector) == (name, detector)]
-            _plot_windows(rows, result.reach[detector], ax)
+            _plot_windows(rows, result.max_n[detector], ax)
         layout.legend(figure)
         caption = (
             f"Windows of the {detector} detector on this noise, and by the theory of the closest stable law."

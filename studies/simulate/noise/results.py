@@ -55,13 +55,13 @@ class WindowRow:
 
 @dataclass(frozen=True)
 class NoiseSimulation:
-    """`alpha` and `scale` are of the stable law that fits the `samples`. `reach` has each detector's largest N."""
+    """`alpha` and `scale` are of the stable law that fits the `samples`. `max_n` has each detector's largest N."""
 
     config: NoiseConfig
     samples: int
     alpha: float
     scale: float
-    reach: dict[str, int]
+    max_n: dict[str, int]
     required: tuple[NeededRow, ...]
     windows: tuple[WindowRow, ...]
     notes: tuple[str, ...]
@@ -90,7 +90,7 @@ class NoiseSimulation:
                 f"{row.signal:.3g}",
                 _interval(row.n, row.low, row.high),
                 _number(row.stable),
-                f"{self.reach[row.detector]:,}",
+                f"{self.max_n[row.detector]:,}",
             ]
             for row in self.required
         ]

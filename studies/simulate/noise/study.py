@@ -85,7 +85,7 @@ def run_on_noise(
             windows += [row for n in config.n for row in _windows(runner, own, config, envelopes, n)]
             progress("Detectors", done, len(noises))
         windows.sort(key=lambda row: config.envelopes.index(row.envelope))
-        reach = {detector: own.reach(config.error) or 0 for detector, own in noises.items()}
+        reach = {detector: own.max_n(config.error) or 0 for detector, own in noises.items()}
         notes = tuple(_notes(noises, config.error))
         result = NoiseSimulation(
             config, values.size, first.alpha, first.scale, reach, tuple(required), tuple(windows), notes

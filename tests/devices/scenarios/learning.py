@@ -24,7 +24,7 @@ def test_the_learning_curves_are_the_cpus(request, setup):
 
 def test_the_command_trains_on_the_device(cli, as_gpu, monkeypatch, tmp_path):
     monkeypatch.setattr("learnwindow.figures.report.redrawing.redraw", lambda folder: None)
-    command = ["learn", "--units", 2, "--n", 8, "--steps", 3, "--length", 4, "--repeats", 1, "--json"]
+    command = ["learn", "--hidden-size", 2, "--n", 8, "--steps", 3, "--length", 4, "--repeats", 1, "--json"]
     found, expected = (
         json.loads(cli(*command, "--device", name, "--out", tmp_path / name).out) for name in ("cuda", "cpu")
     )

@@ -14,6 +14,7 @@ from learnwindow import figures, nets, records
 from learnwindow.nets.learning.designs import Design
 from learnwindow.nets.learning.task import PlantedTask
 from learnwindow.nets.learning.training import train_lag
+from learnwindow.nets.learning.windows import beats
 from learnwindow.records.learning import LearningSettings
 
 
@@ -63,14 +64,14 @@ def test_designs_are_ranked_and_ties_are_called_ties(filters):
     assert filters.ranking() == [["too long"], ["long"], ["short", "<twin>"], ["none"]]
     assert "short and <twin> (tied)" in str(filters) and "<twin>" not in filters._repr_html_()
     short, long = filters.window(design="short"), filters.window(design="long")
-    assert not replace(long, low=3).beats(short)
-    assert not replace(long, lag=15, low=15, high=15).beats(long)
+    assert not beats(replace(long, low=3), short)
+    assert not beats(replace(long, lag=15, low=15, high=15), long)
 
 
 def test_a_result_is_saved_loaded_and_plotted(filters, tmp_path):
     filters.save(tmp_path / "result.json")
-    assert records.LearntWindows.load(tmp_path / "result.json") == filters
-    ax = figures.plot_learnt(filters, figures.core.style.figure()[1])
+    assert records.LearntWindowResult.load(tmp_path / "result.json") == filters
+    ax = figures.plot_learnt_window(filters, figures.core.style.figure()[1])
     assert [line.get_ydata()[0] for line in ax.lines if "learnt" in str(line.get_gid())] == [0, 3, 3, 14, 18]
 
 
@@ -207,11 +208,27 @@ def test_a_loader_gives_the_same_as_its_array(item):
     assert measure(lambda seed: Filter(2), inputs=loader) == measure(lambda seed: Filter(2), inputs=inputs)
 
 
+@pytest.mark.parametrize(
+    ("axes", "layout"), [((0, 1), {"batch_first": False}), ((1, 2), {"channels_first": True})]
+)
+def test_own_inputs_have_the_models_order_of_axes_as_in_an_audit(axes, layout):
+    def build(seed):
+        return Wrapped(Filter(2), lambda inner, x: inner(x.swapaxes(*axes)).swapaxes(*axes))
+
+    inputs = torch.from_numpy(correlated("autoregressive"))
+    expected = measure(lambda seed: Filter(2), inputs=inputs).window()
+    loader = torch.utils.data.DataLoader(
+        inputs, batch_size=50, collate_fn=lambda rows: torch.stack(rows).swapaxes(*axes)
+    )
+    for given in (inputs.swapaxes(*axes), loader):
+        assert measure(build, inputs=given, **layout).window() == expected
+
+
 def test_a_run_that_diverges_is_not_learnt_and_is_noted():
     result = measure(lambda seed: Filter(4), optimizer=lambda each: torch.optim.SGD(each, lr=1e4), clip=None)
     assert (result.window().status, result.window().limited_by) == ("none", None)
     assert "2 of the 2 runs diverged" in str(result)
-    assert records.LearntWindows.from_dict(result.to_dict()) == result
+    assert records.LearntWindowResult.from_dict(result.to_dict()) == result
 
 
 SHARED = Filter(3)
