@@ -17,7 +17,7 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 
 from ..base.progress import Progress
-from ..records.storage.writing import to_json
+from ..base.writing import to_json
 
 # What a terminal would obey: control codes other than tab and line feed, and changes of the text's direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

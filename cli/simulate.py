@@ -98,7 +98,7 @@ def simulate(
 
 
 def _print_noise(summary: dict[str, Any], report: Path, json: bool) -> None:
-    from ..records.storage.documents import parse
+    from ..base.documents import parse
     from ..studies.simulate.noise.results import NoiseSimulation
 
     result = parse(summary, NoiseSimulation)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..base.types import PathLike
-from ..records.storage.writing import write_bytes
+from ..base.writing import write_bytes
 from ..theory.predictions import ScalingCurve
 from .core import style
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from ..base.bounded import Bounded
 from ..base.checks import check_count
+from ..base.documents import Storable
 from ..base.status import Status
-from .storage.documents import Storable
 
 LEARNT = 0.5
 """A lag is learnt when the net explains this share of the dependency on fresh sequences."""
@@ -146,6 +146,7 @@ class LearntWindowResult(Storable):
     """
 
     _kind = "learnt_window_result"
+    _folder_kind = "learn"
 
     windows: list[LearntWindow]
     updates: int

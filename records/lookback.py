@@ -3,8 +3,8 @@
 import html
 from dataclasses import dataclass
 
+from ..base.documents import Storable
 from ..base.status import Status
-from .storage.documents import Storable
 
 _DAY = 86_400.0
 _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
@@ -124,6 +124,7 @@ class LookbackResult(Storable):
     """
 
     _kind = "lookback_result"
+    _folder_kind = "lookback"
 
     histories: tuple[int, ...]
     net: LossCurve

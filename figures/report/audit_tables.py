@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...base.writing import plain
 from ...records.audit.aggregate import prediction_errors, windows_over_seeds
 from ...records.audit.parts import WINDOW_KINDS
 from ...records.audit.result import AuditResult
 from ...records.audit.result import table as window_rows
-from ...records.storage.writing import plain
 from ..audit.signals import PREDICTIONS
 from ..core.style import cell_name
 from .audit_panels import Models, all_paired, every

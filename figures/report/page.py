@@ -16,9 +16,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ...base.types import PathLike
+from ...base.writing import to_csv
 from ...records.claims import Claim
 from ...records.storage.ownership import REPORT, write_report_files
-from ...records.storage.writing import to_csv
 from ..core import style
 
 _DOTS_PER_INCH = 170

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pydantic
 
+from ...base.documents import SUMMARY, damaged, read_summary
 from ...base.types import PathLike
 from ...records.kinds import KINDS
-from ...records.storage.documents import SUMMARY, damaged, read_summary
 from ...records.storage.ownership import REPORT, ForeignFile
 from ..core import style
 

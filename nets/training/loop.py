@@ -9,8 +9,8 @@ import torch
 
 from ...base.checks import check_count, check_positive
 from ...base.progress import Progress, silent
+from ...base.writing import plain
 from ...records.storage.job_result import Checkpoint
-from ...records.storage.writing import plain
 from ..net import RecurrentNet
 from .losses import squared_error
 from .snapshots import Snapshot, restore_snapshot, section, take_snapshot, to_arrays, to_tensors

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..storage.documents import Storable
+from ...base.documents import Storable
 from .result import AuditResult
 
 

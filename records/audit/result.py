@@ -3,16 +3,17 @@
 import html
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...base.bounded import REACH
 from ...base.checks import check_between, check_choice, check_count
+from ...base.documents import Storable
 from ...base.status import Status
 from ...theory.criteria import separation
-from ..storage.documents import Storable
 from .margins import LEAST_ALPHA, NO_CONCENTRATION, ROUNDED, margins_at, sequences_for
 from .parts import (
     Curves,
@@ -110,6 +111,11 @@ class AuditResult(Storable):
     overlapping: int | None = None
 
     _kind = "audit_result"
+    _folder_kind = "audit"
+
+    @staticmethod
+    def _in_summary(summary: Mapping[str, Any]) -> Mapping[str, Any]:
+        return summary["runs"][0]
 
     def window(self, n: int | None = None) -> Window:
         """The window at `n` sequences, by default as many as were audited.

@@ -16,8 +16,9 @@ import filelock
 import numpy as np
 import pydantic
 
+from ...base.documents import FORMAT, SUMMARY, Damaged, read_document, versions
 from ...base.types import PathLike
-from .documents import FORMAT, SUMMARY, Damaged, read_document, versions
+from ...base.writing import SCRATCH, plain, write_json
 from .job_result import Checkpoint, JobResult, read_arrays, read_tensors, write_arrays, write_tensors
 from .ownership import (
     DRAWN,
@@ -29,7 +30,6 @@ from .ownership import (
     refuse_files_at,
     set_aside,
 )
-from .writing import SCRATCH, plain, write_json
 
 CONFIG = "config.json"
 RESULT = "result.json"

@@ -13,9 +13,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ...base.documents import damaged
 from ...base.types import PathLike
-from .documents import damaged
-from .writing import to_json, write_bytes
+from ...base.writing import to_json, write_bytes
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,8 +16,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 
-from .documents import FORMAT, parse, read_document
-from .writing import write_bytes, write_json
+from ...base.documents import FORMAT, parse, read_document
+from ...base.writing import write_bytes, write_json
 
 REPORT = "report.html"
 LEDGER = ".drawn.json"

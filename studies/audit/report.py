@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...base.documents import parse
 from ...figures.report import audit_tables as tables
 from ...figures.report.audit_panels import windows_panel
 from ...figures.report.audit_sections import MEANING, check_section, detail_sections
 from ...figures.report.page import ReportTable, Section, write_report
 from ...records.audit.result import AuditResult, sentences
-from ...records.storage.documents import parse
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from torch import nn
 
 from ... import nets
 from ...base.checks import check_between, check_count
+from ...base.documents import SUMMARY
 from ...base.progress import Progress
 from ...datafiles.forecast import disjoint_windows, row_order
 from ...datafiles.sequences import read_sequences
@@ -26,7 +27,6 @@ from ...nets.adapter.model import output_shape
 from ...nets.auditing.lags import check_sample_size
 from ...nets.devices import choose_device
 from ...records.audit.result import AuditResult
-from ...records.storage.documents import SUMMARY
 from ...records.storage.folder import CONFIG, default_folder, describe, open_folder
 from ..engine.publishing import Outcome, publish
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...records.storage.documents import versions, write_summary
+from ...base.documents import versions, write_summary
 from ...records.storage.ownership import REPORT
 
 

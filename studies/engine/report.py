@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...base.documents import parse
 from ...figures.report.page import Section, claims_section, write_report
 from ...records.claims import Claim, tally
-from ...records.storage.documents import parse
 
 
 def reader(results: type) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:

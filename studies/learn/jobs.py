@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from ...base.documents import parse
 from ...nets.learning.api import expected_updates, report_runs
 from ...nets.learning.designs import Design
 from ...nets.learning.detection import audit_fresh_net
@@ -13,7 +14,6 @@ from ...nets.learning.task import PlantedTask
 from ...nets.learning.training import train_lag
 from ...nets.learning.windows import find_window
 from ...records.learning import LagRun, LearningSettings, allowed
-from ...records.storage.documents import parse
 from ...records.storage.job_result import Checkpoint, JobResult
 from ..engine.jobs import JobContext
 from .models import Recipe, design_of

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ...base.documents import parse
 from ...figures.core import layout, style
 from ...figures.learning import draw_curves, plot_learnt_window
 from ...figures.report import audit_tables
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.result import AuditResult
 from ...records.learning import LearntWindowResult, sentences
-from ...records.storage.documents import parse
 
 _MOST_PANELS = 12
 

@@ -9,6 +9,7 @@ import torch
 
 from ...base.cells import CELL_NAMES
 from ...base.checks import check_between, check_choice, check_count, check_positive
+from ...base.documents import parse
 from ...base.progress import Progress
 from ...nets.adapter.layout import Layout
 from ...nets.adapter.loading import source_digest
@@ -18,7 +19,6 @@ from ...nets.learning.task import own_inputs
 from ...nets.learning.windows import gather
 from ...nets.training.optimizers import OPTIMIZERS
 from ...records.learning import LearningSettings, LearntWindow
-from ...records.storage.documents import parse
 from ...records.storage.folder import default_folder, describe
 from ..engine.jobs import Job, JobFailure, JobRunner, open_runner
 from ..engine.named import Study

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from ...base.documents import parse
 from ...figures.core import layout, style
 from ...figures.lookback import draw_gains, plot_lookback
 from ...figures.report import audit_tables
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.lookback import ChannelGain, LookbackResult, MissedLag, answer, findings
-from ...records.storage.documents import parse
 
 _MOST_ROWS = 16
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ...records.storage.documents import parse
-from ...records.storage.writing import plain
+from ...base.documents import parse
+from ...base.writing import plain
 from ..engine.jobs import Job
 from ..engine.named import Findings, Study
 from .claims import judge

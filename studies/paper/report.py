@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...base.documents import parse
 from ...figures.report.page import Panel, ReportTable, Section, claims_section, write_report
 from ...records.claims import Claim, Verdict
-from ...records.storage.documents import parse
 from ..engine.report import tally_sentence
 from .figures import cells, learning, noise, tables
 from .results import EQUAL_START, PaperClaim, Results

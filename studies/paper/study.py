@@ -4,8 +4,8 @@
 no training, so repeating the command on a finished folder only judges and draws again.
 """
 
-from ...records.storage.documents import parse
-from ...records.storage.writing import plain
+from ...base.documents import parse
+from ...base.writing import plain
 from ..engine.jobs import Job
 from ..engine.named import Findings, Study
 from . import jobs

@@ -1,7 +1,7 @@
 """Streaming parity, after van Rossem and Saxe (arXiv 2507.09897): when a net finds the algorithm."""
 
-from ...records.storage.documents import parse
-from ...records.storage.writing import plain
+from ...base.documents import parse
+from ...base.writing import plain
 from ...theory.interaction import identities
 from ..engine.jobs import Job
 from ..engine.named import Findings, Study

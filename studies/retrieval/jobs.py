@@ -6,10 +6,10 @@ from functools import partial
 
 import torch
 
+from ...base.documents import parse
 from ...nets.retrieval.complexity import RunLimits, held_out_test, run_trial
 from ...nets.retrieval.task import RetrievalTask
 from ...records.retrieval import LearningCurve
-from ...records.storage.documents import parse
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import Job, JobContext
 from ..engine.named import Study

@@ -1,6 +1,6 @@
 """Sparse token retrieval, after Mousavi-Hosseini et al. (arXiv 2503.11272): when attention beats recurrence."""
 
-from ...records.storage.writing import plain
+from ...base.writing import plain
 from ..engine.named import Findings, Study
 from .claims import judge
 from .jobs import construct, measure

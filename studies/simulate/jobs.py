@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 import numpy as np
 
-from ...records.storage.documents import parse
+from ...base.documents import parse
 from ...records.storage.folder import RunFolder
 from ...records.storage.job_result import JobResult
 from ...theory.envelopes.custom import Tabulated

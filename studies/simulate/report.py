@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from ...base.documents import parse
 from ...base.status import Status
 from ...figures.core import layout, style
 from ...figures.report.page import Panel, ReportTable, Section, write_report
-from ...records.storage.documents import parse
 from . import figures as detection
 from .results import Simulation
 

@@ -11,8 +11,8 @@ from typing import Any
 from ...base.checks import check_choice, check_count, check_positive
 from ...base.progress import Progress, silent
 from ...base.types import PathLike
+from ...base.writing import plain
 from ...records.storage.folder import RunFolder, default_folder, open_folder
-from ...records.storage.writing import plain
 from ...simulate.compiling import thread_count
 from ...simulate.detection.influences import DETECTORS
 from ...simulate.detection.search import Goal

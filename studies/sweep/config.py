@@ -12,9 +12,9 @@ import pydantic
 
 from ...base.checks import check_choice
 from ...base.types import PathLike
+from ...base.writing import plain
 from ...nets.training.optimizers import OPTIMIZERS
 from ...nets.training.tasks import MultiLagTask
-from ...records.storage.writing import plain
 from .config_fields import (
     MOST_JOBS,
     AtLeastZero,

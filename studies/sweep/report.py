@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...base.documents import parse
 from ...figures.core.style import cell_name
 from ...figures.report import audit_tables as tables
 from ...figures.report.audit_panels import Facet, Models, every, multiples
@@ -24,7 +25,6 @@ from ...figures.report.audit_sections import (
 from ...figures.report.page import Panel, ReportTable, Section, write_report
 from ...records.audit.aggregate import windows_over_seeds
 from ...records.audit.result import CAVEAT, AuditResult, conditions
-from ...records.storage.documents import parse
 from .answer import answer, at, best_size
 from .figures import plot_learning, plot_settings
 from .results import SETTINGS, LossCurves, RunEntry, method_notes

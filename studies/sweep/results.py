@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...base.documents import parse
 from ...records.audit.aggregate import windows_over_seeds
 from ...records.audit.parts import WINDOW_KINDS, SparseSeries, Window
 from ...records.audit.result import AuditResult
-from ...records.storage.documents import parse
 
 SETTINGS = ("optimizer", "noise_alpha", "train_size")
 """What a sweep varies, besides the cell and the seed."""

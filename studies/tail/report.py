@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ...base.documents import parse
 from ...figures import tails
 from ...figures.core import style
 from ...figures.report.page import Panel, ReportTable, Section, write_report
-from ...records.storage.documents import parse
 from ...simulate.tails.estimate import TailEstimate
 from .curves import TailCurves
 

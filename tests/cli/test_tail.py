@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from learnwindow import simulate
-from learnwindow.records.storage.writing import plain
+from learnwindow.base.writing import plain
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from learnwindow.base.documents import write_summary
 from learnwindow.figures import redraw
 from learnwindow.figures.core import style
 from learnwindow.figures.report import page as report
 from learnwindow.records.claims import Claim
-from learnwindow.records.storage.documents import write_summary
 from learnwindow.studies.sweep.answer import answer
 
 AWKWARD = ["<script>alert(1)</script>", "$x_$", "=1+1"]

@@ -6,9 +6,9 @@ from automata.fa.dfa import DFA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from learnwindow.base.documents import parse
+from learnwindow.base.writing import plain
 from learnwindow.records.automaton import Automaton
-from learnwindow.records.storage.documents import parse
-from learnwindow.records.storage.writing import plain
 
 PARITY = Automaton([[0, 1], [1, 0]], [0, 1])
 

@@ -1,3 +1,4 @@
+import html
 import math
 
 import numpy as np
@@ -97,3 +98,19 @@ def test_no_regime_is_named_without_evidence(lags, reason):
 def test_bad_windows_get_one_clear_error(n, lags, options, message):
     with pytest.raises(ValueError, match=message):
         theory.fit_windows(n, lags, **options)
+
+
+@pytest.mark.parametrize("lags", [[2, 6, 21, 67, 214], [1, 2, 1, 4, 3], [0, 0, 0, 0, 0]])
+def test_a_fit_is_saved_and_loaded_and_shows_its_statement(tmp_path, lags):
+    fit = theory.fit_windows([1e2, 1e3, 1e4, 1e5, 1e6], lags, confidence=0.9999)
+    fit.save(tmp_path / "fit.json")
+    assert theory.WindowFit.load(tmp_path / "fit.json") == fit
+    assert repr(fit) == fit.statement and html.escape(fit.statement) in fit._repr_html_()
+
+
+def test_an_interval_without_ends_survives_json():
+    fit = theory.fit_windows([1e2, 1e3, 1e4, 1e5, 1e6], [2, 6, 21, 67, 214])
+    law = fit.laws["exponential"]
+    law.low["intercept"], law.high["slope"] = -math.inf, math.inf
+    assert fit.to_dict()["laws"]["exponential"]["high"]["slope"] is None
+    assert theory.WindowFit.from_dict(fit.to_dict()) == fit

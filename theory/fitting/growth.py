@@ -1,16 +1,17 @@
 """Which regime do measured windows follow? Each of the three gives a law for the window's growth with N."""
 
-import json
+import html
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from ...base.checks import check_between
+from ...base.documents import Storable
 from ...base.status import Status
 from ...base.types import Array
 from .censored import CensoredLine
@@ -97,9 +98,9 @@ class WindowLaw:
             return np.maximum(_LAWS[self.name].restore(straight), 0)[()]
 
 
-@dataclass(frozen=True)
-class WindowFit:
-    """The regime that measured windows follow.
+@dataclass(frozen=True, repr=False)
+class WindowFit(Storable):
+    """The regime that measured windows follow. Print it, plot it with `figures.plot_window_fit`, or `save` it.
 
     Attributes
     ----------
@@ -117,18 +118,33 @@ class WindowFit:
 
     name: str | None
     statement: str
-    laws: dict[str, WindowLaw] = field(repr=False)
-    n: tuple[float, ...] = field(repr=False)
-    lags: tuple[float, ...] = field(repr=False)
-    at_least: tuple[bool, ...] = field(repr=False)
-    confidence: float = field(repr=False)
+    laws: dict[str, WindowLaw]
+    n: tuple[float, ...]
+    lags: tuple[float, ...]
+    at_least: tuple[bool, ...]
+    confidence: float
 
-    def __str__(self) -> str:
+    _kind = "window_fit"
+
+    def __repr__(self) -> str:
         return self.statement
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as what JSON can hold, with None for the end of an interval that has none."""
-        return json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.statement)}</p>"
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`, in which None stands for the end of an interval that has none."""
+
+        def restored(value: Any, infinity: float) -> Any:
+            if isinstance(value, Mapping):
+                return {
+                    key: restored(item, -math.inf if key == "low" else infinity)
+                    for key, item in value.items()
+                }
+            return infinity if value is None else value
+
+        return super().from_dict({**content, "laws": restored(content.get("laws"), math.inf)})
 
 
 def fit_windows(

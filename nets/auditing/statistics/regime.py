@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .... import theory
 from ....base.status import Status
+from ....base.writing import plain
 from ....records.audit.parts import Family, Regime, SparseSeries, Window
-from ....records.storage.writing import plain
 from .measurements import MeasuredEnvelopes
 from .predicted import fit_gain
 from .significance import Signal

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ....base.documents import parse
 from ....base.status import Status
 from ....figures.core import layout, style
 from ....figures.report.page import Panel, ReportTable, Section, write_report
-from ....records.storage.documents import parse
 from .results import NoiseSimulation, WindowRow
 
 _LINEAR_UP_TO, _LOG_UP_TO = 200, 1e12

@@ -11,9 +11,9 @@ from ....base.checks import check_positive
 from ....base.progress import Progress, silent
 from ....base.status import Status
 from ....base.types import PathLike
+from ....base.writing import plain
 from ....datafiles.noise import read_noise
 from ....records.storage.folder import default_folder, digest, open_folder
-from ....records.storage.writing import plain
 from ....simulate.detection.own_noise import FittedNoise, fit_noise
 from ....simulate.detection.search import Goal, OutOfReach
 from ....simulate.detection.thresholds import search_samples, search_signal, window_of

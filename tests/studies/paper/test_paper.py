@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import torch
 
+from learnwindow.base.documents import parse
 from learnwindow.base.streams import MATCHING, STATISTIC
 from learnwindow.figures.report import redrawing as reports
 from learnwindow.nets.training.tasks import MultiLagTask
 from learnwindow.records.claims import all_hold
-from learnwindow.records.storage.documents import parse
 from learnwindow.studies.engine import jobs
 from learnwindow.studies.engine.named import run_study
 from learnwindow.studies.paper.plan import SIZES

@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 import pytest
 
+from learnwindow.base.documents import parse
 from learnwindow.nets import sample_complexity
 from learnwindow.records.retrieval import LearningCurve, SampleComplexity
-from learnwindow.records.storage.documents import parse
 from learnwindow.studies.retrieval.claims import GrowthExponent, judge
 from learnwindow.studies.retrieval.figures import prompts_figure
 from learnwindow.studies.retrieval.plan import SIZES

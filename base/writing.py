@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...base.types import PathLike
+from .types import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
 
-import pydantic
-
-from ...base.types import PathLike
+from .types import PathLike
 from .writing import plain, write_json
 
 FORMAT = 1
@@ -26,9 +24,13 @@ class Damaged(ValueError):
 
 
 class Storable:
-    """Gives a dataclass `to_dict`, `from_dict`, `save` and `load`. It sets `_kind`, the name that its files carry."""
+    """Gives a dataclass `to_dict`, `from_dict`, `save` and `load`. It sets `_kind`, the name that its files carry.
+
+    If a command gives the same result, `_folder_kind` is the kind of that command's folders.
+    """
 
     _kind: ClassVar[str]
+    _folder_kind: ClassVar[str | None] = None
 
     def to_dict(self) -> dict[str, Any]:
         """The result as what JSON can hold."""
@@ -45,21 +47,28 @@ class Storable:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read what `save` wrote."""
-        document = read_document(path)
-        if document.get("kind") != cls._kind:
+        """Read what `save` wrote, or the folder that the command for this result wrote."""
+        document = read_summary(path) if Path(path).is_dir() else read_document(path)
+        kind = document.get("kind")
+        if kind is None or kind not in (cls._kind, cls._folder_kind):
+            folder = f", or a folder of `learnwindow {cls._folder_kind}`" if cls._folder_kind else ""
             raise ValueError(
-                f"{path} holds a {document.get('kind')}, not a {cls._kind}: "
-                f"name a file that {cls.__name__}.save wrote"
+                f"{path} holds a {kind}, not a {cls._kind}: name a file that {cls.__name__}.save wrote{folder}"
             )
         try:
-            return cls.from_dict(document)
-        except ValueError as error:
+            return cls.from_dict(document if kind == cls._kind else cls._in_summary(document))
+        except (ValueError, LookupError, TypeError) as error:
             raise damaged(path, str(error)) from None
+
+    @staticmethod
+    def _in_summary(summary: Mapping[str, Any]) -> Mapping[str, Any]:
+        return summary
 
 
 def parse(content: Any, kind: type[Result]) -> Result:
     """Rebuild a dataclass from what `plain` made of it. Other keys are ignored."""
+    import pydantic  # Slow to load, and `theory` needs it only here.
+
     try:
         return _adapter(cast(type, kind)).validate_python(content)
     except pydantic.ValidationError as error:
@@ -70,7 +79,9 @@ def parse(content: Any, kind: type[Result]) -> Result:
 
 
 @cache
-def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
+def _adapter(kind: type) -> Any:
+    import pydantic
+
     return pydantic.TypeAdapter(kind)
 
 
