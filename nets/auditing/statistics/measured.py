@@ -31,12 +31,14 @@ def without_leaks(
     """The sequences that matched no direction, with D cut back to the probes' signal at the lags that leak.
 
     Later inputs can reveal z in ways that no regression removes. The planted signal then exceeds the paired one.
+    The mask marks the leaks that are sure, with chance allowed for over all the lags together.
     """
     descent, shift = evidence.descent[evidence.matching :], evidence.shift[evidence.matching :]
     excess: Array = shift.mean(0) - signal.mean
     chance = np.hypot(shift.std(0, ddof=1) / np.sqrt(len(shift)), signal.error)
     leaks = excess > stats.norm.isf(_LEAK_LEVEL) * chance
-    return GradientProjections(descent, shift - excess * leaks), leaks
+    sure = excess > stats.norm.isf(_LEAK_LEVEL / len(excess)) * chance
+    return GradientProjections(descent, shift - excess * leaks), sure
 
 
 def measured_windows(

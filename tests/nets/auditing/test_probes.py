@@ -114,6 +114,20 @@ def test_a_leak_through_later_inputs_lengthens_no_window(models, noise):
     assert any("from 6 on" in note for note in result.notes)
 
 
+def test_chance_excesses_on_independent_inputs_are_not_called_leaks():
+    class Stock(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru, self.head = nn.GRU(1, 32, batch_first=True), nn.Linear(32, 1)
+
+        def forward(self, x):
+            return self.head(self.gru(x)[0])
+
+    torch.manual_seed(0)
+    x, y = torch.randn(2, 512, 32, 1)
+    assert not [note for note in nets.audit(Stock(), x, y, truncation=False).notes if "guessed" in note]
+
+
 def test_windows_in_and_out_of_phase_with_a_season_need_alike():
     """Hourly temperatures, cut into days and into stretches of 23 hours."""
     hours = np.arange(24 * 400 + 1)
