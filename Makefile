@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := base theory simulate datafiles records figures nets studies cli
 
-.PHONY: demo test docs lint types bench gallery gpu-check
+.PHONY: demo test docs lint types bench gallery tutorials gpu-check
 
 demo: .venv/installed
 	$(BIN)/learnwindow run quick --out runs/quick
@@ -19,6 +19,10 @@ docs: .venv/installed-docs
 gallery: demo
 	cp $(foreach name,windows signal envelopes regimes,runs/quick/figures/$(name).png) figures/gallery/
 	$(BIN)/python benchmarks/learning_overlay.py figures/gallery/learnt.png
+
+# Rewrites the outputs and figures that the README and the tutorials show.
+tutorials: .venv/installed
+	$(BIN)/python docs/rerun.py
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/cells.py
