@@ -42,7 +42,9 @@ def thinned(setup: PreparedAudit, direction: Array, *, seed: int) -> PreparedAud
     generator = streams.AUDIT_STRETCHES.generator(seed)
     stretch = np.append(generator.permutation(stretches), stretches)[found.stretch]
     order = np.lexsort((found.offset, stretch))[: setup.count]
-    worth = min(setup.count / _design_effect(setup, direction, order, stretch, seed), found.scored / setup.anchors)
+    worth = min(
+        setup.count / _design_effect(setup, direction, order, stretch, seed), found.scored / setup.anchors
+    )
     kept = order[np.linspace(0, setup.count - 1, max(round(worth), stretches)).astype(int)]
     # A stretch stays within one half of the audit.
     halves = np.split(kept, [len(kept) // 2])
