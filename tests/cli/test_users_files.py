@@ -10,6 +10,7 @@ import pytest
 from learnwindow.figures import redraw
 from learnwindow.figures.report import page as report
 from learnwindow.records.storage.ownership import LEDGER
+from learnwindow.studies.tail import study as tail_study
 
 STORED = Path(__file__).parents[1] / "promises" / "format-1"
 MINE = b"y\n1\n2\n"
@@ -65,9 +66,7 @@ def unrendered(monkeypatch):
     ],
 )
 def test_a_file_in_the_way_is_named_before_any_work(cli, out, monkeypatch, command, name):
-    monkeypatch.setattr(
-        "learnwindow.simulate.tails.estimate.estimate_tail", lambda *_, **__: pytest.fail("work began")
-    )
+    monkeypatch.setattr(tail_study, "estimate_tail", lambda *_, **__: pytest.fail("work began"))
     mine = put(out, name)
     refused = cli(*COMMANDS[command], "--out", out)
     assert refused.status == 2 and f"{out / name} is in the way" in refused.err
