@@ -1,11 +1,13 @@
-"""The look-back from one net, against really retraining that net at eight lengths, with another seed.
+"""The look-back from one net, against really retraining that net at eight lengths, with other seeds.
 
 python benchmarks/lookback.py FOLDER [--development] [--out runs/lookback-benchmark]
 
 FOLDER holds the public files named in CASES; docs/lookback.md says where they come from. The other series come
 with statsmodels. The method was developed on DEVELOPMENT, and CASES were fixed before they were run. Every
-training is stored as it ends, and a second call goes on from there. A third seed, at three of the lengths, gives the
-scatter of retraining itself. Times are CPU seconds on one thread.
+training is stored as it ends, and a second call goes on from there. Times are CPU seconds on one thread.
+
+The first of three retrainings at each length is the judge. The second gives the scatter between seeds, and a control:
+how the judge rates the length that brute force chose. The mean of all three is a judge with less luck in it.
 """
 
 import argparse
@@ -36,8 +38,6 @@ DEVELOPMENT = [
     ("ETTh1.csv", "OT", 24),
     ("beijing_pm25.csv", "pm2.5", 6),
     ("beijing_pm25.csv", "TEMP", 6),
-]
-CASES = [
     ("elnino", "temperature", 3),
     ("co2", "co2", 13),
     ("daily-min-temperatures.csv", "Temp", 7),
@@ -48,6 +48,18 @@ CASES = [
     ("ETTh1.csv", "MULL", 24),
     ("ETTh1.csv", "LUFL", 3),
     ("PJME_hourly.csv", "PJME_MW", 3),
+]
+CASES = [
+    ("sunspots", "SUNACTIVITY", 1),
+    ("co2", "co2", 4),
+    ("daily-min-temperatures.csv", "Temp", 1),
+    ("m5_sales_exog_small.csv", "y", 7),
+    ("beijing_pm25.csv", "Iws", 3),
+    ("beijing_pm25.csv", "TEMP", 24),
+    ("beijing_pm25.csv", "pm2.5", 12),
+    ("ETTh1.csv", "OT", 6),
+    ("ETTh1.csv", "HUFL", 12),
+    ("PJME_hourly.csv", "PJME_MW", 6),
 ]
 SEED = 7011
 CPU = torch.device("cpu")
@@ -60,6 +72,8 @@ def source(name: str, folder: Path, out: Path) -> Path:
     if name == "elnino":  # A row for each year, and a column for each month.
         months = frame.drop(columns="YEAR").to_numpy().ravel()
         frame = pd.DataFrame({"temperature": months}, pd.date_range("1950", periods=len(months), freq="MS"))
+    if name == "sunspots":
+        frame = frame.astype({"YEAR": int}).set_index("YEAR")
     frame.to_csv(out / f"{name}.csv", index_label="date")
     return out / f"{name}.csv"
 
@@ -95,9 +109,9 @@ def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
         paths = {k: out / f"{k} steps, seed {seed}.json" for k in lengths}
         return pd.DataFrame({k: stored(path, partial(retrain, k, seed)) for k, path in paths.items()}).T
 
-    first, second = runs([*lengths, advice], SEED + 1), runs(lengths[1::3], SEED + 2)
+    first, second, third = (runs([*lengths, advice], SEED + repeat) for repeat in (1, 2, 3))
     losses, retraining = first["loss"], first["seconds"][lengths].sum()
-    twice = next((k for k in lengths if k >= 2 * advice), lengths[-1])
+    mean = (first + second + third)["loss"] / 3
     off = (pd.Series(curve)[lengths] / losses[lengths] - 1).abs()
     return {
         "curve off": 100 * off.median(),
@@ -106,7 +120,8 @@ def measure(path: Path, target: str, horizon: int, out: Path) -> dict:
         "recommended": advice,
         "best": losses.idxmin(),
         "above best": 100 * (losses[advice] / losses.min() - 1),
-        "at twice": 100 * (losses[twice] / losses.min() - 1),
+        "brute force": 100 * (losses[second["loss"].idxmin()] / losses.min() - 1),
+        "by the mean": 100 * (mean[advice] / mean.min() - 1),
         "seconds": result["seconds"],
         "of retraining": 100 * result["seconds"] / retraining,
     }
@@ -122,7 +137,10 @@ def main(folder: Path, development: bool, out: Path) -> None:
         print(label, {key: round(float(value), 1) for key, value in rows[label].items()}, flush=True)
     table = pd.DataFrame(rows).T
     print(table.round(1).to_string(), table.median().round(1).to_string(), sep="\n\nMedians:\n")
-    print(f"Within 3% of the best retrained loss: {(table['above best'] <= 3).sum()} of {len(table)}")
+    for column in ("above best", "brute force", "by the mean"):
+        print(
+            f"Within 3% of the best retrained loss, {column!r}: {(table[column] <= 3).sum()} of {len(table)}"
+        )
     retraining = (table["seconds"] / table["of retraining"]).sum()
     print(f"Time over all cases: {table['seconds'].sum() / retraining:.1f}% of retraining at eight lengths")
 
