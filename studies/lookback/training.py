@@ -1,4 +1,4 @@
-"""The default forecaster, and the one recipe by which it or a user's model is trained at any length."""
+"""The one recipe by which the default forecaster or a user's model is trained at any length."""
 
 import copy
 import math
@@ -17,21 +17,20 @@ from ...nets.adapter.loading import build_model
 from ...nets.devices import seeded, to_device
 from ...nets.look_back.forecasting import Axes, Forecaster
 from ...nets.look_back.statistics.windows import some_rows
-from ...nets.net import make_net
 from ...nets.training.losses import held_out_error
 from ...nets.training.step import training_step
 from ...records.storage.job_result import JobResult
 from ..engine.jobs import JobContext
+from .forecaster import DefaultForecaster
 
-_UNITS = 32
 _RATE = 1e-2
 _ROWS_PER_UPDATE = 2048
 _CHECKS = 20
 _PATIENCE = 8
 _AVERAGE_EVERY = 4
 _RECENCY = 4
-_STRETCHES = 10
-_JITTER = 1.5
+_WARM_UP = 48
+_WARM_UP_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -53,62 +52,6 @@ class Recipe:
         """A few training windows, far apart."""
         origins = self.data.origins(self.length, TRAINING)
         return self.data.windows(origins[:: max(len(origins) // 4, 1)], self.length)
-
-
-class DefaultForecaster(nn.Module):
-    """A GRU that corrects a regression on the last value of channel 0, the target's own past.
-
-    The regression carries the level, so a trend or a random walk can leave the range seen in training. The GRU
-    gets the inputs clipped to that range, and the target's change from step to step, in which a smooth series
-    keeps most of its information.
-
-    A channel that drifts gives away the date, by which a net learns its training part by heart. So each training
-    window is shifted at random, by `jitter`: a little more than each channel's mean moves over the training part.
-    """
-
-    slope: Tensor
-    scale: Tensor
-    change: Tensor
-    bounds: Tensor
-
-    def __init__(self, data: Backtest, seed: int) -> None:
-        super().__init__()
-        origins = data.origins(2, TRAINING)
-        origins = origins[some_rows(len(origins), 20_000, KEPT_WINDOWS.generator(seed, 3))]
-        inputs, targets = data.inputs[origins], data.targets(origins)
-        last = np.where(np.isnan(targets), 0, inputs[:, :1])
-        stretches = np.array_split(inputs, _STRETCHES)
-        self.jitter = _JITTER * np.std([stretch.mean(axis=0) for stretch in stretches], axis=0)
-        shifts = np.sum(~np.isnan(targets), axis=0) * self.jitter[0] ** 2
-        slope = (np.nansum(last * targets, axis=0) + shifts) / np.maximum(
-            np.square(last).sum(axis=0) + shifts, 1e-12
-        )
-        fitted = {
-            "slope": slope,
-            "scale": np.sqrt(np.nanmean(np.square(targets - slope * last))),
-            "change": np.std(inputs[:, 0] - data.inputs[origins - 1, 0]) or 1.0,
-            "bounds": np.array([inputs.min(axis=0), inputs.max(axis=0)]),
-        }
-        for name, value in fitted.items():
-            self.register_buffer(name, torch.tensor(value, dtype=torch.float32))
-        self.scale.clamp_(min=1e-6)
-        sizes = {"input_size": inputs.shape[1] + 1, "output_size": targets.shape[1]}
-        self.net = make_net("gru", **sizes, hidden_size=_UNITS, retention=0.7, seed=seed)
-        nn.init.zeros_(self.net.readout.weight)
-
-    def forward(self, x: Tensor) -> Tensor:
-        """The forecasts from the end of each window."""
-        correction = self.net.readout(self.net.cell(self._features(x))[:, -1])
-        return self.slope * x[:, -1, :1] + self.scale * correction
-
-    def lesson(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The inputs and targets of the GRU itself, given targets for each step."""
-        return self._features(x), (targets - self.slope * x[..., :1]) / self.scale
-
-    def _features(self, x: Tensor) -> Tensor:
-        own = x[..., :1]
-        change = (own - torch.cat([own[:, :1], own[:, :-1]], dim=1)) / self.change
-        return torch.cat([x.clamp(self.bounds[0], self.bounds[1]), change], dim=2)
 
 
 class _Adapted(nn.Module):
@@ -149,6 +92,15 @@ class _Average:
             weight.copy_(value)
 
 
+def _warm_up(length: int) -> int:
+    """The first steps of a window, which are not scored: a net learns the histories that it is scored on.
+
+    >>> _warm_up(1), _warm_up(24), _warm_up(64), _warm_up(200)
+    (0, 20, 48, 100)
+    """
+    return max(length // 2, min(_WARM_UP, int(_WARM_UP_SHARE * length)))
+
+
 def fresh_model(recipe: Recipe) -> nn.Module:
     with seeded(recipe.seed):
         return (
@@ -162,7 +114,7 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
     """The model whose averaged weights had the best loss on the validation part. The test part is never read.
 
     Every update sees about as many rows, whatever the length. A model with an output at each step is scored
-    on the later half of each window.
+    after a warm-up.
     """
     data, length = recipe.data, recipe.length
     model, origins = fresh_model(recipe).to(device), data.origins(length, TRAINING)
@@ -176,7 +128,7 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
     def batch(ends: np.ndarray, part: int) -> tuple[Tensor, Tensor]:
         steps = ends[:, None] + np.arange(1 - length if per_step else 0, 1)
         targets = data.targets(steps)
-        targets[:, : steps.shape[1] // 2] = np.nan
+        targets[:, : _warm_up(steps.shape[1])] = np.nan
         targets[data.part[steps + 1] != part] = np.nan
         windows = data.windows(ends, length)
         if isinstance(model, DefaultForecaster) and part == TRAINING:
@@ -213,6 +165,8 @@ def train(recipe: Recipe, device: torch.device, progress: Progress = silent) -> 
                 average.add()
     progress("training", recipe.updates, recipe.updates)
     model.load_state_dict(weights)
+    if isinstance(model, DefaultForecaster):
+        model.eval().refit(data, length, recipe.seed)
     return model.eval()
 
 

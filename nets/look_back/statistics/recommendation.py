@@ -10,27 +10,31 @@ from ....records.lookback import RecommendedLength
 from .blocks import Blocks
 
 _NEAR_THE_END = 0.76
+_AT_WORST = 1.5
 
 
 def recommend(
     histories: Sequence[int], losses: Array, blocks: Blocks, tolerance: float, generator: np.random.Generator
 ) -> RecommendedLength:
-    """From `losses` (histories, windows). The interval repeats the whole choice on resampled blocks.
+    """From `losses` (histories, windows). The interval is that of the shortest history within `tolerance`.
 
-    The lowest of several noisy losses is too low, which would favour whichever history was lucky. The
-    resamples measure that luck: how much better the winner of each looks there than on all the windows.
+    Too short an input costs accuracy, and too long a one only time. So the history must also be within 1.5
+    tolerances with confidence, over resamples of the blocks. The first history needs no such proof unless the best
+    clearly beats it, since otherwise nothing shows that the series has a memory.
     """
     curve, resamples = losses.mean(axis=1), blocks.resampled(losses, generator)
-    tiny = np.finfo(float).tiny
-    excess = np.log((resamples + tiny) / (curve + tiny))
-    luck = np.mean(excess[:, curve.argmin()] - excess[np.arange(len(excess)), resamples.argmin(axis=1)])
+    best = curve.argmin()
+    sure = (
+        np.mean(resamples <= resamples[:, [best]] * (1 + _AT_WORST * tolerance), axis=0) >= blocks.confidence
+    )
+    sure[0] |= not blocks.is_positive(losses[0] - losses[best], tests=len(histories))
 
-    def shortest(curves: Array) -> np.ndarray:
-        limit = curves.min(axis=-1, keepdims=True) * (1 + tolerance) * np.exp(max(luck, 0))
-        return np.take(histories, (curves <= limit).argmax(axis=-1))
+    def near(curves: Array) -> np.ndarray:
+        return curves <= curves.min(axis=-1, keepdims=True) * (1 + tolerance)
 
-    length, tail = int(shortest(curve)), (1 - blocks.confidence) / 2
-    low, high = np.quantile(shortest(resamples), [tail, 1 - tail], method="nearest")
+    length, tail = histories[(near(curve) & sure).argmax()], (1 - blocks.confidence) / 2
+    shortest = np.take(histories, near(resamples).argmax(axis=1))
+    low, high = np.quantile(shortest, [tail, 1 - tail], method="nearest")
     if length > max(_NEAR_THE_END * histories[-1], histories[0]):
         return RecommendedLength(length, min(int(low), length), None, Status.AT_LEAST)
     return RecommendedLength(length, min(int(low), length), max(int(high), length), Status.RESOLVED)

@@ -64,12 +64,12 @@ def beyond_the_backcast(
     directions[1:] *= 1.5 / np.sqrt(max(len(directions) - 1, 1))
     first, second = (np.tanh(hint @ directions) for hint in hints)
     gap, centre = whole - forecasts[0], first.mean(axis=0)
-    weights = _ridge(first - centre, gap - gap.mean(axis=0))
+    weights = ridge(first - centre, gap - gap.mean(axis=0))
     return [forecasts[0] + (first - centre) @ weights, forecasts[1] + (second - centre) @ weights]
 
 
-def _ridge(features: Array, targets: Array) -> Array:
-    """The last fifth of the rows chooses the penalty, which may be infinite."""
+def ridge(features: Array, targets: Array) -> Array:
+    """The weights of a ridge regression. The last fifth of the rows chooses the penalty, which may be infinite."""
 
     def solutions(rows: int) -> list[Array]:
         variances, axes = np.linalg.eigh(features[:rows].T @ features[:rows] / rows)
