@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy.signal import lfilter
 
+from learnwindow.datafiles.backtest import TRAINING, VALIDATION
 from learnwindow.records.lookback import duration
 from learnwindow.studies.lookback import training
 from learnwindow.studies.lookback.plan import read_horizons
@@ -171,3 +172,15 @@ def test_horizons_and_durations_are_read_as_people_write_them():
     assert [read_horizons(text) for text in ("3", "24, 1", "24,")] == [(1, 2, 3), (1, 24), (24,)]
     cases = {(48, 3600): "2 days", (32, 3600): "32 hours", (4, 900): "1 hour", (24, 31 * 86_400): "2 years"}
     assert {case: duration(*case) for case in cases} == cases
+
+
+def test_a_short_net_finds_the_level_that_a_slow_series_returns_to(tmp_path):
+    """Ten steps ahead, the best forecast of this AR(1) is 0.98**10 of its last value. The shifts alone teach more."""
+    y = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=3000))
+    pd.DataFrame({"y": y}).to_csv("slow.csv", index=False)
+    recipe = prepare(Path("slow.csv"), LookbackSettings(horizons=(10,), length=1, steps=200)).recipe
+    origins = recipe.data.origins(1, TRAINING, VALIDATION)
+    x = recipe.data.windows(origins, 1)
+    least_squares = np.polyfit(x.ravel(), recipe.data.targets(origins).ravel(), 1)[0]
+    forecasts = training.train(recipe, torch.device("cpu"))(torch.tensor(x)).detach()
+    assert np.polyfit(x.ravel(), forecasts.ravel(), 1)[0] == pytest.approx(least_squares, abs=0.02)

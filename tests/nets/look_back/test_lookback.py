@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from learnwindow import figures, nets
 from learnwindow.nets.look_back.statistics.blocks import Blocks
+from learnwindow.nets.look_back.statistics.recommendation import recommend
 from learnwindow.nets.look_back.statistics.regression import LagRegression
 from learnwindow.nets.look_back.statistics.windows import WindowSample
 from learnwindow.records import LookbackResult
@@ -268,3 +269,15 @@ def test_the_example_finds_the_advertising(tmp_path, monkeypatch):
     assert ("advertising", 29) in [
         (m.channel, m.lag) for m in LookbackResult.load(tmp_path / "lookback.json").missed
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "scatter", "length"),
+    [((0.5, 0), 0.001, 2), ((0.5, 0), 0.1, 4), ((0.015, 0.1), 0.1, 1), ((0.05, 0.1), 0.1, 4)],
+)
+def test_a_history_that_only_seems_near_the_best_is_passed_over(first, scatter, length):
+    """The second history loses 1.5% more than the best, give or take `scatter` from block to block."""
+    swing = np.repeat(np.tile([1, -1], 10), 5)
+    losses = 1 + np.array([first[0] + first[1] * swing, 0.015 + scatter * swing, 0 * swing, 0 * swing])
+    blocks = Blocks(noise(0, 100), 0.95)
+    assert recommend((1, 2, 4, 8), losses, blocks, 0.02, np.random.default_rng(0)).length == length
