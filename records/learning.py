@@ -23,6 +23,7 @@ _ADVICE: dict[Resource | None, str] = {
     "length": "Longer sequences would show more: it learnt the longest lag that these have room for.",
     None: "",
 }
+_NO_START = "Try more updates, and then a larger model: with no lag learnt, a slow start looks like a stall."
 _SHORT_ADVICE: dict[Resource | None, str] = {
     "data": "more sequences",
     "steps": "more updates",
@@ -217,7 +218,8 @@ def sentences(result: LearntWindowResult) -> list[str]:
         Status.AT_LEAST: f"lag {best.lag} at least",
     }.get(best.status, f"lags up to {bounded(best).text()}")
     start = f"From {best.n:,} sequences in {settings.steps:,} updates, {best.design or 'the net'}"
-    lines = [f"{start} {verb} {reach}.", _ADVICE[best.limited_by]]
+    advice = _NO_START if (best.lag, best.limited_by) == (0, "units") else _ADVICE[best.limited_by]
+    lines = [f"{start} {verb} {reach}.", advice]
     if len(result.designs) > 1:
         places = [" and ".join(tied) + " (tied)" * (len(tied) > 1) for tied in result.ranking()]
         lines.append(f"Best first: {', then '.join(places)}.")

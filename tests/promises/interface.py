@@ -43,6 +43,7 @@ COMMANDS = {
     "simulate": "simulate --envelope exponential:0.9 --alpha 2 --detector mean --n 8 --trials 500 --out simulate",
     "run": "run config.toml --out run",
     "audit": "audit promised_model.py:build --data sequences.npz --lag 2 --out audit",
+    "lookback": "lookback series.csv --length 4 --max-history 16 --steps 20 --verify --out lookback",
     "learn": "learn --hidden-size 2 --n 8 --steps 20 --length 8 --repeats 1 --out learn",
     "study": "study retrieval --size smoke --out retrieval",
 }
@@ -129,7 +130,8 @@ def keys(document, path=""):
 def json_lines(folder):
     """Run each command in `folder`, on small inputs made there."""
     rng = np.random.default_rng(0)
-    shutil.copy(HERE / "format-1/config.toml", folder)
+    for name in ("config.toml", "series.csv"):
+        shutil.copy(HERE / "format-1" / name, folder)
     (folder / "envelope.csv").write_text("lag,f\n" + "".join(f"{lag},{0.8**lag}\n" for lag in range(1, 33)))
     (folder / "windows.csv").write_text("n,window\n10,2\n100,6\n1000,21\n10000,67\n")
     (folder / "promised_model.py").write_text(

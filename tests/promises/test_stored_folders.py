@@ -11,7 +11,7 @@ import pytest
 import xarray
 from safetensors.torch import load_file
 
-from learnwindow import nets, records
+from learnwindow import nets, records, theory
 from learnwindow.records.kinds import KINDS
 
 STORED = Path(__file__).with_name("format-1")
@@ -27,7 +27,7 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if (STORED / kind).is_dir()])
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_folder_is_redrawn(cli, stored, kind):
     assert cli("report", stored / kind).status == 0
     assert "<img" in (stored / kind / "report.html").read_text(encoding="utf-8")
@@ -91,7 +91,27 @@ def test_a_stored_run_says_where_the_two_methods_stand_side_by_side(cli, stored)
     assert "side by side" in out and page.count("audited gru-adamw-seed0 by correlation") == 1
 
 
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("lookback series.csv --length 4 --max-history 16 --steps 60 --verify", records.LookbackResult),
+        ("learn --hidden-size 4 --n 32 --steps 300 --length 12 --repeats 1", records.LearntWindowResult),
+    ],
+)
+def test_the_other_answers_open_whole_and_resume_without_training(cli, stored, monkeypatch, command, result):
+    def written():
+        return {path: path.stat().st_mtime_ns for path in (folder / "jobs").rglob("*")}
+
+    monkeypatch.chdir(stored)
+    folder = stored / command.split()[0]
+    opened, kept, before = result.load(folder).to_dict(), summary(folder), written()
+    extras = {"format", "kind", "config", "versions", "data_notes", "results"}
+    assert all(holds(opened[key], kept[key]) for key in kept.keys() - extras)
+    assert cli(*command.split(), "--out", folder).status == 0 and written() == before
+
+
 def test_saved_results_load(stored):
+    assert theory.WindowFit.load(stored / "window-fit.json").name == "polynomial"
     result = records.AuditResult.load(stored / "result.json")
     history = records.History.load(stored / "history.json")
     assert history.results == (result,)

@@ -266,3 +266,13 @@ def test_a_mistake_is_named_before_any_training(build, options, message, monkeyp
     monkeypatch.setattr("learnwindow.nets.learning.windows.train_lag", None)
     with pytest.raises(ValueError, match=message):
         measure((lambda seed: copy.deepcopy(SHARED)) if build is None else build, **options)
+
+
+def test_a_net_that_is_stopped_before_its_first_lag_is_told_to_try_more_updates():
+    def result(steps):
+        build = lambda seed: nets.make_net("gru", input_size=1, hidden_size=4, retention=0.9, seed=seed)  # noqa: E731
+        return nets.learnt_window(build, n=32, steps=steps, length=12, repeats=1)
+
+    early = result(100)
+    assert early.window().lag == 0 and "more updates" in str(early).lower()
+    assert result(800).window().lag > 0
