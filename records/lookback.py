@@ -10,10 +10,7 @@ _DAY = 86_400.0
 _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _BASELINES = {"mean": "the mean", "last": "the last value", "seasonal": "the value a season ago"}
 _NAMED = 3
-_UNVERIFIED = (
-    "Take the recommended length as the least to use: a retrained net often does better with twice as much or more. "
-    "Retrain at both (--verify) before you shorten its input."
-)
+_UNVERIFIED = "This comes from one net. Before you shorten its input, check by retraining (--verify)."
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import pytest
 
 RERUN = runpy.run_path(str(Path(__file__).parents[1] / "docs/rerun.py"))
 NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?")
-# Whether a range is printed after a lag hangs on a single run's last step.
-RANGE = re.compile(r" \(\d+ to \d+\)")
+# Whether a range is printed after a lag, or one more weak lag is counted, hangs on rounding in a single run.
+RANGE = re.compile(r" \(\d+ to \d+\)|, and \d+ more")
 
 
 def parts(text):
