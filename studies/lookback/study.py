@@ -265,9 +265,10 @@ def _split_notes(data: Backtest, lengths: Lengths, settings: LookbackSettings, i
         ]
     else:
         net = settings.model or "A GRU of 32 units"
+        refit = "" if settings.model else ", and its read-out was refitted to both"
         notes = [
-            f"{net} was trained on windows of {lengths.net:,} steps from the first {train:,} rows, and stopped on the "
-            f"next {validation:,}. The last {test:,} are held out."
+            f"{net} was trained on windows of {lengths.net:,} steps from the first {train:,} rows and stopped on the "
+            f"next {validation:,}{refit}. The last {test:,} are held out."
         ]
     units = (
         "standard deviations of the target in training"

@@ -159,7 +159,10 @@ def _refitted(parts: tuple[Scored, Scored], forecasts: Sequence[Array], loss: st
 def _notes(train: WindowSample, test: WindowSample, blocks: Blocks) -> list[str]:
     notes = []
     if len(test) < _FEW_WINDOWS:
-        notes.append(f"Only {len(test)} windows are held out, so small differences in loss may be chance.")
+        notes.append(
+            f"Only {len(test)} windows are held out, so differences in loss may be chance, and the curve may be far "
+            "from what retraining gives."
+        )
     if blocks.too_short:
         notes.append(
             "The net's errors keep their sign for long stretches of the held-out part, so the intervals are "
