@@ -65,6 +65,9 @@ def predict(
         for headings, rows in table.tables():
             output.print_table(headings, rows)
         output.print_text(*table.notes())
+    if table and fit:
+        exact = [place for place, is_bound in enumerate(fit.at_least) if not is_bound]
+        output.print_text(*table.against([fit.n[i] for i in exact], [fit.lags[i] for i in exact]))
     if fit:
         _print_fit(fit)
     if plot:

@@ -111,8 +111,11 @@ def make_backtest(
 
     features = _calendar(panel, kept) if calendar else []
     inputs = [*(column(name, filled=True) for name in channels), *(values for _, values in features)]
-    if np.isnan(panel.values).any():
-        notes.append("A missing input repeats the last known value, and a missing target is not scored.")
+    if (missing := np.isnan(panel.values)).any():
+        notes.append(
+            f"A missing input repeats the last known value, and a missing target ({missing[:, 0].sum():,} of "
+            f"{len(missing):,}) is not scored."
+        )
     backtest = Backtest(
         inputs=np.column_stack(inputs),
         target=column(panel.columns[0], filled=False),

@@ -60,6 +60,10 @@ def read_panel(
 ) -> Panel:
     """As `read_series`, for each series that the columns `ids` tell apart. By default those are found."""
     table = read_table(path)
+    try:
+        table.find(target)
+    except ValueError as error:
+        raise ValueError(f"{error}. Name the one to forecast with --target") from None
     whole, clock, ids = choose_columns(table, target, columns, time, ids=ids)
     groups = split_rows(table, ids) if ids else [np.arange(len(table))]
     if ids and len(groups) > len(table) / 2:

@@ -71,11 +71,13 @@ def draw_curves(ax: Axes, window: LearntWindow) -> None:
     runs = sorted(
         (run for run in window.runs if (run.repeat, run.rate_factor) == (0, 1)), key=lambda run: run.lag
     )
-    for run, colour in zip(runs, colormaps["viridis"](np.linspace(0, 0.85, len(runs))), strict=True):
+    for place, run in enumerate(runs):
+        colour = colormaps["viridis"](0.85 * place / max(len(runs) - 1, 1))
         scores = np.maximum(run.scores, -0.2)
         ax.plot(run.updates, scores, color=colour, linewidth=1.0)
         end = (run.cost, min(scores[-1], 0.62))
-        ax.annotate(str(run.lag), end, xytext=(2, 0), textcoords="offset points", color=colour, fontsize=7)
+        offset = (2, 7 * (place % 3) * run.learnt)  # Learnt runs all end near one height.
+        ax.annotate(str(run.lag), end, xytext=offset, textcoords="offset points", color=colour, fontsize=7)
     ax.axhline(LEARNT, **marks.RULE)
     style.log_axis(ax, "x")
     ax.set(xlabel="Updates", ylim=(-0.2, 0.7))

@@ -114,9 +114,14 @@ def _frame(ax: Axes, largest: float, n: Any) -> None:
 
 
 def _legend(curves: Sequence[ScalingCurve], colours: dict[float, str]) -> list[Line2D]:
-    handles = [Line2D([], [], color=colour, label=f"α = {alpha:g}") for alpha, colour in colours.items()]
-    for criterion in dict.fromkeys(curve.criterion for curve in curves):
-        handles.append(Line2D([], [], color=style.INK, linestyle=_DASHES[criterion], label=criterion))
+    criteria = list(dict.fromkeys(curve.criterion for curve in curves))
+    only = criteria[0] if len(criteria) == 1 else None
+    handles = [
+        Line2D([], [], color=colour, linestyle=_DASHES[only or "mean"], label=f"predicted, α = {alpha:g}")
+        for alpha, colour in colours.items()
+    ]
+    if only != "mean":
+        handles += [Line2D([], [], color=style.INK, linestyle=_DASHES[name], label=name) for name in criteria]
     if not all(curve.measured.all() for curve in curves):
         handles.append(Line2D([], [], color=style.INK, alpha=0.35, label="past the table's last lag"))
     return handles

@@ -14,7 +14,7 @@ LEARNT = 0.5
 """A lag is learnt when the net explains this share of the dependency on fresh sequences."""
 
 Resource = Literal["data", "steps", "units", "length"]
-Ending = Literal["learnt", "unfinished", "overfit", "diverged", "shortcut"]
+Ending = Literal["learnt", "unfinished", "overfit", "diverged", "shortcut", "blind"]
 
 _ADVICE: dict[Resource | None, str] = {
     "data": "More sequences would lengthen it: past this lag, the net fits the noise in its training set.",
@@ -23,7 +23,14 @@ _ADVICE: dict[Resource | None, str] = {
     "length": "Longer sequences would show more: it learnt the longest lag that these have room for.",
     None: "",
 }
-_NO_START = "Try more updates, and then a larger model: with no lag learnt, a slow start looks like a stall."
+_BLIND = (
+    "Only a wider receptive field would lengthen it: the model can't see past this lag.",
+    "a wider receptive field",
+)
+_NO_START = (
+    "Try more updates, and then a larger model: with no lag learnt, a slow start looks like a stall.",
+    "more updates or units",
+)
 _SHORT_ADVICE: dict[Resource | None, str] = {
     "data": "more sequences",
     "steps": "more updates",
@@ -46,7 +53,8 @@ class LagRun:
         How much more of it the net seemed to explain on its training sequences, at the end.
     ending
         ``learnt``; ``unfinished`` if the updates ran out; ``overfit`` if it was stopped for memorising its
-        training set; ``diverged``; or ``shortcut`` if it inferred the dependency from later inputs.
+        training set; ``diverged``; ``shortcut`` if it inferred the dependency from later inputs; or ``blind`` if
+        its output doesn't depend on inputs that far back.
     rate_factor
         The factor on the optimizer's learning rate. It is 1 except in a forecast.
     """
@@ -209,6 +217,16 @@ class LearntWindowResult(Storable):
         return f"<div>{tagged('p', sentences(self))}{grid}{tagged('p', self.notes)}</div>"
 
 
+def _advice(window: LearntWindow) -> tuple[str, str]:
+    """What would lengthen the window, as a sentence and for a table."""
+    if window.limited_by == "units":
+        if any(run.ending == "blind" and run.lag == window.lag + 1 for run in window.runs):
+            return _BLIND
+        if not window.lag:
+            return _NO_START
+    return _ADVICE[window.limited_by], _SHORT_ADVICE[window.limited_by]
+
+
 def sentences(result: LearntWindowResult) -> list[str]:
     """The answer for the best design at the most sequences, the advice, the ranking, and the basis."""
     best, settings = result.window(), result.settings
@@ -218,8 +236,7 @@ def sentences(result: LearntWindowResult) -> list[str]:
         Status.AT_LEAST: f"lag {best.lag} at least",
     }.get(best.status, f"lags up to {bounded(best).text()}")
     start = f"From {best.n:,} sequences in {settings.steps:,} updates, {best.design or 'the net'}"
-    advice = _NO_START if (best.lag, best.limited_by) == (0, "units") else _ADVICE[best.limited_by]
-    lines = [f"{start} {verb} {reach}.", advice]
+    lines = [f"{start} {verb} {reach}.", _advice(best)[0]]
     if len(result.designs) > 1:
         places = [" and ".join(tied) + " (tied)" * (len(tied) > 1) for tied in result.ranking()]
         lines.append(f"Best first: {', then '.join(places)}.")
@@ -242,7 +259,7 @@ def table(result: LearntWindowResult) -> list[list[str]]:
     """The headings, and a row for each window."""
     rows = [["Design", "Sequences", "Forecast lag" if result.forecast else "Learnt lag", "Needs", "Rank"]]
     rows += [
-        [each.design, f"{each.n:,}", bounded(each).text(), _SHORT_ADVICE[each.limited_by], str(each.rank)]
+        [each.design, f"{each.n:,}", bounded(each).text(), _advice(each)[1], str(each.rank)]
         for each in result.windows
     ]
     return rows if len(result.designs) > 1 else [row[1:-1] for row in rows]

@@ -102,7 +102,7 @@ class LookbackResult(Storable):
         The held-out loss that the net would have if retrained on each history, and that of a ridge regression.
     baselines : Baselines
     recommended : Recommended
-        For `net` and `linear`, the shortest history within `tolerance` of the best.
+        For `net` and `linear`, the shortest history within `tolerance` of the best, and surely not far beyond it.
     missed : tuple of MissedLag
         Strongest first. The chance that any is named in vain is at most about 1 - `confidence`.
     channels : tuple of ChannelGain
@@ -110,7 +110,7 @@ class LookbackResult(Storable):
     notes : tuple of str
         Reasons for caution.
     net_loss : float
-        The held-out loss of the net as it is. The curve's includes a refitted scale and offset.
+        The held-out loss of the net as it is.
     over_baseline : OverBaseline
     model_length : int
         The steps that the net takes.
@@ -169,7 +169,9 @@ def duration(steps: int, step_seconds: float) -> str:
 def answer(result: LookbackResult) -> tuple[str, str]:
     """The length to use, and what the net misses or that it is no good."""
     advice = result.recommended.net
-    if advice.status == Status.AT_LEAST:
+    if overruled := _overruled(result):
+        first = overruled
+    elif advice.status == Status.AT_LEAST:
         remedy = f"train it on {2 * result.model_length:,} steps and look again"
         remedy = remedy if result.model_length in result.histories else "try longer histories"
         first = f"Give the net at least {_steps(result, advice.length)}: its loss is still falling there, so {remedy}."
@@ -189,12 +191,12 @@ def findings(result: LookbackResult) -> list[str]:
     if len(result.channels) > 1:
         useful = [f"{c.name} ({c.gain:.0%})" for c in result.channels if c.low > 0 and c.gain >= 0.005]
         lines.append(
-            f"The channels that clearly lower its loss: {', '.join(useful)}."
+            f"The channels that clearly lower its loss, and by how much: {', '.join(useful)}."
             if useful
             else "No channel clearly lowers its loss beyond what the others say."
         )
-    if result.retrained is not None:
-        lines.append(_verified(result, result.retrained))
+    if _retrained(result):
+        lines.append(_verified(result))
     elif result.recommended.net.length < result.model_length and result.over_baseline.low > 0:
         lines.append(_UNVERIFIED)
     return lines
@@ -256,16 +258,33 @@ def _linear(result: LookbackResult) -> str:
     return sentence + " That beats the net: train it longer, or add a linear path." * (high < result.net_loss)
 
 
-def _verified(result: LookbackResult, retrained: Retrained) -> str:
-    losses = {
-        k: loss for k, loss in zip(retrained.lengths, retrained.curve.loss, strict=True) if loss is not None
-    }
-    listed = ", ".join(f"{loss:.3g} at {length:,}" for length, loss in losses.items())
-    best, length = min(losses, key=losses.__getitem__), result.recommended.net.length
+def _retrained(result: LookbackResult) -> dict[int, float]:
+    found = result.retrained
+    pairs = zip(found.lengths, found.curve.loss, strict=True) if found else ()
+    return {length: loss for length, loss in pairs if loss is not None}
+
+
+def _overruled(result: LookbackResult) -> str | None:
+    """The answer, if retraining found a length that is better by over twice the tolerance."""
+    losses, length = _retrained(result), result.recommended.net.length
+    if length not in losses or losses[length] <= min(losses.values()) * (1 + 2 * result.tolerance):
+        return None
+    best = min(losses, key=losses.__getitem__)
+    return (
+        f"Prefer {_steps(result, best)} of history: one net suggested {length:,}, but retrained at {best:,} the loss "
+        f"was {1 - losses[best] / losses[length]:.0%} lower."
+    )
+
+
+def _verified(result: LookbackResult) -> str:
+    losses, length = _retrained(result), result.recommended.net.length
+    listed, best = ", ".join(f"{loss:.3g} at {k:,}" for k, loss in losses.items()), min(losses.values())
     if length not in losses:
         return f"Retraining gave {listed}, and failed at the recommended length."
-    if losses[length] <= losses[best]:
+    if _overruled(result):
+        return f"Retraining gave {listed}. These are single trainings: repeat with another --seed to be sure."
+    if losses[length] <= best:
         return f"Retraining gave {listed}: the recommended length is the best of them."
-    excess = losses[length] / max(losses[best], 1e-300) - 1
-    remedy = f", so prefer {best:,}" * (excess > 2 * result.tolerance)
-    return f"Retraining gave {listed}: the recommended length is {excess:.1%} above the best{remedy}."
+    return (
+        f"Retraining gave {listed}: the recommended length is {losses[length] / best - 1:.1%} above the best."
+    )

@@ -190,6 +190,16 @@ class PredictionTable:
         elif Status.AT_LEAST in statuses:
             yield "A window that reaches the last lag is a lower bound: add longer lags, or --extrapolate."
 
+    def against(self, sizes: Sequence[float], lags: Sequence[float]) -> Iterator[str]:
+        """For each noise, how far its prediction lies from the windows `lags` that were measured at `sizes`."""
+        for one in self.predictions:
+            rows = zip(map(one.window, sizes), lags, strict=True)
+            if gaps := [row.lag - lag for row, lag in rows if row.status != Status.AT_LEAST]:
+                yield (
+                    f"Predicted minus measured, for α = {one.noise.alpha:g} and {one.noise.criterion}: from "
+                    f"{min(gaps):+,g} to {max(gaps):+,g} steps, and {np.median(gaps):+,g} at the median."
+                )
+
     def curves(self, also: Sequence[float] = ()) -> list[ScalingCurve]:
         """The windows over the table's range of N and those `also` given, widened if that is under two decades."""
         sizes = [*(self.sizes or [row.n for row in self.samples]), *also]

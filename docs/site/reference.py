@@ -65,7 +65,7 @@ def command(name: str) -> str:
         default = each.default
         if isinstance(default, bool):
             default = names[not default] if each.secondary_opts else None
-        meaning = _described(_plain(each.help), default=default, required=each.required)
+        meaning = _described(_plain(each.help or ""), default=default, required=each.required)
         rows.append((" ".join(f"`{name}`" for name in names), meaning))
     options = _table("Option", rows)
     return f"```text\n{' '.join(usage)} [OPTIONS]\n```\n\n{_plain(found.help)}\n\n{options}"

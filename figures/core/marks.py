@@ -137,7 +137,8 @@ def sample_axis(ax: Axes, sizes: Iterable[int]) -> None:
     ax.set_xlim(ticks[0] / 1.5, ticks[-1] * 1.5)
     style.log_axis(ax, "x")
     steps = np.diff(np.log(ticks))
-    if len(steps) and steps.min() > 0.7 * steps.max() and ticks[-1] < 1e5:
+    if (not len(steps) or steps.min() > 0.7 * steps.max()) and ticks[-1] < 1e5:
         ticks = ticks[:: math.ceil(len(ticks) / 6)]
         ax.set_xticks(ticks, [f"{n:,}" for n in ticks])
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlabel("Independent sequences $N$")

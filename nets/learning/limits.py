@@ -25,6 +25,8 @@ def _limit(runs: Sequence[LagRun], steps: int) -> Resource | None:
         return "length"
     if failed.ending in ("diverged", "shortcut"):
         return None
+    if failed.ending == "blind":
+        return "units"
     if failed.ending == "overfit" or failed.gap > OVERFITTING:
         return "data"
     if (passed is not None and passed.cost > steps / 2) or _rise(failed) > _STILL_RISING:

@@ -68,10 +68,11 @@ class PlantedTask:
                     "lower n, length or input_size"
                 )
             return
-        if n + _FEWEST_FRESH > len(self.own):
+        if n > (most := len(self.own) - _FEWEST_FRESH):
+            lower = f"lower n to {most:,}, " * (most > 0)
             raise ValueError(
-                f"inputs has {len(self.own):,} sequences, too few to train on {n:,} and score on {_FEWEST_FRESH} "
-                "others: lower n, or pass more sequences"
+                f"the inputs are {len(self.own):,} sequences of {settings.length} steps, too few to train on {n:,} "
+                f"and score on {_FEWEST_FRESH} others: {lower}give more sequences, or cut shorter ones"
             )
         self._innovation(self.longest)
 

@@ -141,8 +141,9 @@ def prepare(path: Path, settings: LookbackSettings, *, is_trained: bool = False)
         for name, why in panel.skipped.items()
         if name not in panel.time
     ]
-    remarks = (*_split_notes(data, lengths, settings, is_trained), *notes, *panel.notes, *skipped)
-    return Prepared(recipe, lengths.reach, options, panel.step_seconds, _used(panel, data), remarks)
+    used = (*_used(panel, data), *panel.notes, *skipped, *notes)
+    split = tuple(_split_notes(data, lengths, settings, is_trained))
+    return Prepared(recipe, lengths.reach, options, panel.step_seconds, used, split)
 
 
 def look_back(

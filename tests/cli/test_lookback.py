@@ -184,3 +184,12 @@ def test_a_short_net_finds_the_level_that_a_slow_series_returns_to(tmp_path):
     least_squares = np.polyfit(x.ravel(), recipe.data.targets(origins).ravel(), 1)[0]
     forecasts = training.train(recipe, torch.device("cpu"))(torch.tensor(x)).detach()
     assert np.polyfit(x.ravel(), forecasts.ravel(), 1)[0] == pytest.approx(least_squares, abs=0.02)
+
+
+def test_what_was_done_to_the_file_is_said_before_the_work(cli, no_report, frame):
+    frame.assign(
+        sky=np.resize(["grey", "blue", "blue"], 2400), y=frame.y.mask(frame.index % 400 == 7)
+    ).to_csv("holes.csv", index=False)
+    said = " ".join(cli("lookback", "holes.csv", *SMALL).err.split())
+    assert "Left out the column 'sky'" in said and "a missing target (6 of 2,400)" in said
+    assert "with --target" in cli("lookback", "load.csv", "--target", "demand").err

@@ -103,3 +103,13 @@ def test_options_that_would_be_ignored_are_refused(cli, windows):
     assert "give --envelope" in cli("predict").err
     assert "--alpha goes with --envelope" in cli("predict", "--windows", windows, "--alpha", 2).err
     assert "--signal goes with --noise" in cli("simulate", "--signal", 1).err
+
+
+def test_a_prediction_is_compared_with_the_windows_that_are_no_bounds(cli, windows):
+    def compared(*options):
+        return " ".join(
+            cli("predict", "--windows", windows, "--envelope", "polynomial:1", *options).out.split()
+        )
+
+    assert "from +0 to +0 steps" in compared()
+    assert "to +0 steps" not in compared("--gain", 2)

@@ -223,7 +223,8 @@ def _judge(
     law, rate = laws[best], _LAWS[best].parameters[1]
     statement = (
         f"From N = {sizes[0]:.3g} to {sizes[-1]:.3g} the windows follow the {best} regime: {law.formula}. The "
-        f"{rate}, {law.low[rate]:.3g} to {law.high[rate]:.3g} at {100 * confidence:g}%, is {_LAWS[best].meaning}."
+        f"{rate}, {law.low[rate]:.3g} to {law.high[rate]:.3g} at {100 * confidence:g}%, is {_LAWS[best].meaning}, "
+        "where κ = 2 under Gaussian noise."
     )
     return best, statement, laws
 

@@ -53,7 +53,7 @@ class _Announcer(event.Listener):
         if not self.told:
             self.told = True
             logging.getLogger("learnwindow").warning(
-                "learnwindow is compiling its kernels for this processor, which takes about half a minute, once."
+                "learnwindow is compiling kernels that it hasn't used here yet. That takes up to half a minute."
             )
 
     def on_end(self, _: Any) -> None:

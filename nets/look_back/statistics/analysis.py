@@ -125,7 +125,7 @@ def _net_losses(
         pair = beyond_the_backcast(pair, recent, parts[0].forecasts, RANDOM_FEATURES.generator(options.seed))
         losses.append(_refitted(parts, pair, options.loss))
     if options.model_length in options.histories:
-        losses.append(_refitted(parts, [part.forecasts for part in parts], options.loss))
+        losses.append(parts[1].windows.losses(parts[1].forecasts, options.loss))
     return np.array(losses)
 
 
@@ -138,7 +138,7 @@ def _channel_gains(
     progress: Progress,
 ) -> tuple[ChannelGain, ...]:
     """The share of the loss that each channel saves, over guessing it from the others. Namesakes go together."""
-    whole = _refitted(parts, [part.forecasts for part in parts], options.loss)
+    whole = parts[1].windows.losses(parts[1].forecasts, options.loss)
     groups = {name: np.flatnonzero(np.array(options.names) == name).tolist() for name in options.names}
     guesses = (regression.without(part.windows.inputs, groups.values()) for part in parts)
     gains = []
@@ -153,7 +153,7 @@ def _channel_gains(
 
 
 def _refitted(parts: tuple[Scored, Scored], forecasts: Sequence[Array], loss: str) -> Array:
-    return parts[1].windows.losses(recalibrated(parts[0].windows, forecasts[0], forecasts[1], loss), loss)
+    return parts[1].windows.losses(recalibrated(parts[0].forecasts, forecasts[0], forecasts[1], loss), loss)
 
 
 def _notes(train: WindowSample, test: WindowSample, blocks: Blocks) -> list[str]:
@@ -173,7 +173,7 @@ def _notes(train: WindowSample, test: WindowSample, blocks: Blocks) -> list[str]
     if drift > _DRIFT * spread:
         notes.append(
             f"The targets drift: their held-out mean is {drift / spread:.1f} standard deviations from that in "
-            "training. The losses then also show how well each forecast extrapolates. Consider forecasting changes."
+            "training. The losses then also show how well each forecast extrapolates. Try forecasting differences."
         )
     known = {hash(window.tobytes()) for window in train.inputs}
     if np.mean([hash(window.tobytes()) in known for window in test.inputs]) > 0.5:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....base.types import Array
-from .windows import LOSSES, WindowSample
+from .windows import LOSSES
 
 _MOST_COMPONENTS = 8
 _WINDOWS_PER_COMPONENT = 150
@@ -29,14 +29,16 @@ def components(fitted: Array, held_out: Array) -> tuple[Array, Array]:
     return first, second
 
 
-def recalibrated(train: WindowSample, fitted: Array, held_out: Array, loss: str) -> Array:
-    """The `held_out` forecasts after the affine map that best takes those `fitted` on `train` to its targets.
+def recalibrated(whole: Array, fitted: Array, held_out: Array, loss: str) -> Array:
+    """The `held_out` forecasts after the affine map that best takes the `fitted` ones to those from `whole` windows.
+
+    Unlike the targets, those hold no noise to fit, and they leave the net's own loss at the end of its curve.
 
     Under a trend, a map of the weaker components extrapolates badly, and least squares can do harm under another
-    loss. So it gets as many components as do no clear harm on the last fifth of `train`, if fitted to the rest.
+    loss. So it gets as many components as do no clear harm on the last fifth of the rows, if fitted to the rest.
     """
     first, second = components(fitted, held_out)
-    errors, cut = train.targets - fitted, int(_FIT_SHARE * len(train))
+    errors, cut = whole - fitted, int(_FIT_SHARE * len(whole))
     gram, cross = first[:cut].T @ first[:cut], first[:cut].T @ errors[:cut]
 
     def trial(size: int) -> float:
@@ -45,7 +47,7 @@ def recalibrated(train: WindowSample, fitted: Array, held_out: Array, loss: str)
 
     trials = np.array([trial(size) for size in range(first.shape[1] + 1)])
     size = np.flatnonzero(trials <= _HARM * trials.min())[-1]
-    return held_out + second[:, :size] @ (first[:, :size].T @ errors / len(train))
+    return held_out + second[:, :size] @ (first[:, :size].T @ errors / len(whole))
 
 
 def beyond_the_backcast(

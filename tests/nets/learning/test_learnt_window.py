@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import signal, stats
+from scipy.signal import lfilter
 from torch import nn
 
 from learnwindow import figures, nets, records
@@ -276,3 +277,18 @@ def test_a_net_that_is_stopped_before_its_first_lag_is_told_to_try_more_updates(
     early = result(100)
     assert early.window().lag == 0 and "more updates" in str(early).lower()
     assert result(800).window().lag > 0
+
+
+def test_a_filter_on_smooth_inputs_is_told_to_see_further_and_not_to_train_longer():
+    inputs = lfilter([1], [1, -0.95], np.random.default_rng(0).normal(size=(200, 16, 1)), axis=1)
+    result = measure(lambda seed: Filter(3), inputs=inputs / inputs.std(), steps=300)
+    assert (result.window().lag, result.window().limited_by) == (2, "units")
+    assert "receptive field" in str(result)
+
+
+def test_a_memory_that_fades_below_rounding_is_not_called_blind():
+    design = Design(
+        "", lambda seed: nets.make_net("const", input_size=1, hidden_size=1, retention=0.1, seed=seed)
+    )
+    task = design.task(LearningSettings(steps=10, length=128))
+    assert train_lag(design, task, n=16, lag=90).ending == "unfinished"

@@ -3,6 +3,7 @@
 import copy
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -21,6 +22,7 @@ from learnwindow.nets.look_back.statistics.recommendation import recommend
 from learnwindow.nets.look_back.statistics.regression import LagRegression
 from learnwindow.nets.look_back.statistics.windows import WindowSample
 from learnwindow.records import LookbackResult
+from learnwindow.records.lookback import LossCurve, Retrained
 
 AR = [1, -0.5, 0, 0, -0.4]
 
@@ -281,3 +283,13 @@ def test_a_history_that_only_seems_near_the_best_is_passed_over(first, scatter, 
     losses = 1 + np.array([first[0] + first[1] * swing, 0.015 + scatter * swing, 0 * swing, 0 * swing])
     blocks = Blocks(noise(0, 100), 0.95)
     assert recommend((1, 2, 4, 8), losses, blocks, 0.02, np.random.default_rng(0)).length == length
+
+
+def test_the_curve_ends_at_the_nets_own_loss(result):
+    assert result.net.loss[result.histories.index(result.model_length)] == pytest.approx(result.net_loss)
+
+
+@pytest.mark.parametrize(("loss", "start"), [(0.9, "Prefer 8 steps"), (0.99, "4 steps of history")])
+def test_retraining_overrules_the_recommendation_if_it_is_clearly_better(result, loss, start):
+    retrained = Retrained((4, 8), LossCurve(*[(1.0, loss)] * 3))
+    assert str(replace(result, retrained=retrained)).startswith(start)
