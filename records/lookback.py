@@ -269,7 +269,7 @@ def _overruled(result: LookbackResult) -> str | None:
     losses, length = _retrained(result), result.recommended.net.length
     if length not in losses or losses[length] <= min(losses.values()) * (1 + 2 * result.tolerance):
         return None
-    best = min(losses, key=losses.__getitem__)
+    best = min(k for k, loss in losses.items() if loss <= min(losses.values()) * (1 + result.tolerance))
     return (
         f"Prefer {_steps(result, best)} of history: one net suggested {length:,}, but retrained at {best:,} the loss "
         f"was {1 - losses[best] / losses[length]:.0%} lower."
