@@ -83,9 +83,9 @@ class DefaultForecaster(nn.Module):
         errors = np.nan_to_num(data.targets(origins) - torch.cat(forecasts).numpy())
         weights = ridge(torch.cat(features).double().numpy(), errors).astype(np.float32)
         on_state, on_last, offset = to_device(weights, self.slope.device).split([_UNITS, 1, 1])
-        self.net.readout.weight += on_state.T / self.scale
-        self.net.readout.bias += offset[0] / self.scale
-        self.slope += on_last[0]
+        self.net.readout.weight.add_(on_state.T / self.scale)
+        self.net.readout.bias.add_(offset[0] / self.scale)
+        self.slope.add_(on_last[0])
 
     def _state(self, x: Tensor) -> Tensor:
         return self.net.cell(self._features(x))[:, -1]
