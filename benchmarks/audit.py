@@ -99,15 +99,16 @@ def main() -> None:
     torch.manual_seed(1)
     x, y = torch.randn(SEQUENCES, LENGTH, INPUTS), torch.randn(SEQUENCES, LENGTH, 1)
     print(f"{hardware('cpu')}\n{SEQUENCES}×{LENGTH}×{INPUTS}×{UNITS}, max_lag={MAX_LAG}, with truncation\n")
-    if options.rounds:
-        rows = [cost(name, x, y, options.rounds) for name in options.models.split(",")]
-        print_table(["model", "seconds", "epochs", "over the rounds"], rows)
+    # A child starts from its parent's peak, so the memory is measured before any audit has run here.
     if not options.no_memory:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
             cases = [(name, count) for name in ("nn.LSTM", "gru") for count in (SEQUENCES, 10 * SEQUENCES)]
             rows = [fresh.submit(streamed, *case).result() for case in cases]
-        print()
         print_table(["model", "sequences", "seconds", "peak MB"], rows)
+        print()
+    if options.rounds:
+        rows = [cost(name, x, y, options.rounds) for name in options.models.split(",")]
+        print_table(["model", "seconds", "epochs", "over the rounds"], rows)
 
 
 if __name__ == "__main__":

@@ -273,4 +273,4 @@ def test_kernels_compile_where_no_cache_can_be_written_and_say_so_once(monkeypat
     for _ in range(2):
         threads.launch(compiling.Kernel(add_one, (types.CPointer(types.int64),)), counter, 1)
     assert counter.value == 42
-    assert caplog.text.count("is compiling its kernels") == 1
+    assert caplog.text.count("is compiling kernels") == 1
