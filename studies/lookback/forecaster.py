@@ -60,7 +60,7 @@ class DefaultForecaster(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The forecasts from the end of each window."""
-        return self.slope * x[:, -1, :1] + self.scale * self.net.readout(self._state(x))
+        return self._forecast(self._state(x), x[:, -1, :1])
 
     def lesson(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The inputs and targets of the GRU itself, given targets for each step."""
@@ -77,15 +77,18 @@ class DefaultForecaster(nn.Module):
         features, forecasts = [], []
         for rows in chunks(len(origins)):
             x = to_device(data.windows(origins[rows], length), self.slope.device)
-            last = x[:, -1, :1]
-            features.append(torch.cat([self._state(x), last, torch.ones_like(last)], dim=1).cpu())
-            forecasts.append(self(x).cpu())
+            state, last = self._state(x), x[:, -1, :1]
+            features.append(torch.cat([state, last, torch.ones_like(last)], dim=1).cpu())
+            forecasts.append(self._forecast(state, last).cpu())
         errors = np.nan_to_num(data.targets(origins) - torch.cat(forecasts).numpy())
         weights = ridge(torch.cat(features).double().numpy(), errors).astype(np.float32)
         on_state, on_last, offset = to_device(weights, self.slope.device).split([_UNITS, 1, 1])
         self.net.readout.weight.add_(on_state.T / self.scale)
         self.net.readout.bias.add_(offset[0] / self.scale)
         self.slope.add_(on_last[0])
+
+    def _forecast(self, state: Tensor, last: Tensor) -> Tensor:
+        return self.slope * last + self.scale * self.net.readout(state)
 
     def _state(self, x: Tensor) -> Tensor:
         return self.net.cell(self._features(x))[:, -1]
