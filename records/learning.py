@@ -16,27 +16,33 @@ LEARNT = 0.5
 Resource = Literal["data", "steps", "units", "length"]
 Ending = Literal["learnt", "unfinished", "overfit", "diverged", "shortcut", "blind"]
 
-_ADVICE: dict[Resource | None, str] = {
-    "data": "More sequences would lengthen it: past this lag, the net fits the noise in its training set.",
-    "steps": "More updates would lengthen it: the net was still improving when training ended.",
-    "units": "A larger model would lengthen it: past this lag, training stalls without overfitting.",
-    "length": "Longer sequences would show more: it learnt the longest lag that these have room for.",
-    None: "",
-}
-_BLIND = (
-    "Only a wider receptive field would lengthen it: the model can't see past this lag.",
-    "a wider receptive field",
-)
-_NO_START = (
-    "Try more updates, and then a larger model: with no lag learnt, a slow start looks like a stall.",
-    "more updates or units",
-)
-_SHORT_ADVICE: dict[Resource | None, str] = {
-    "data": "more sequences",
-    "steps": "more updates",
-    "units": "a larger model",
-    "length": "longer sequences",
-    None: "unknown",
+# What would lengthen a window, as a sentence and for a table.
+_ADVICE: dict[str | None, tuple[str, str]] = {
+    "data": (
+        "More sequences would lengthen it: past this lag, the net fits the noise in its training set.",
+        "more sequences",
+    ),
+    "steps": (
+        "More updates would lengthen it: the net was still improving when training ended.",
+        "more updates",
+    ),
+    "units": (
+        "A larger model would lengthen it: past this lag, training stalls without overfitting.",
+        "a larger model",
+    ),
+    "blind": (
+        "Only a wider receptive field would lengthen it: the model can't see past this lag.",
+        "a wider receptive field",
+    ),
+    "no start": (
+        "Try more updates, and then a larger model: with no lag learnt, a slow start looks like a stall.",
+        "more updates or units",
+    ),
+    "length": (
+        "Longer sequences would show more: it learnt the longest lag that these have room for.",
+        "longer sequences",
+    ),
+    None: ("", "unknown"),
 }
 
 
@@ -218,13 +224,12 @@ class LearntWindowResult(Storable):
 
 
 def _advice(window: LearntWindow) -> tuple[str, str]:
-    """What would lengthen the window, as a sentence and for a table."""
     if window.limited_by == "units":
         if any(run.ending == "blind" and run.lag == window.lag + 1 for run in window.runs):
-            return _BLIND
+            return _ADVICE["blind"]
         if not window.lag:
-            return _NO_START
-    return _ADVICE[window.limited_by], _SHORT_ADVICE[window.limited_by]
+            return _ADVICE["no start"]
+    return _ADVICE[window.limited_by]
 
 
 def sentences(result: LearntWindowResult) -> list[str]:
